@@ -1,0 +1,36 @@
+"""Compiled loops: arrays in, arrays out.
+
+Kernels are serial and release the GIL; their callers run them on threads. Numba's ``prange``
+would abort the process under concurrent threads or after a fork.
+
+Three habits let LLVM turn the inner loops into wide vector instructions:
+
+- They index slices from zero, since an index that might be negative costs a wrap-around check.
+- They keep values narrow with casts and small buffers, since Numba widens integers to 64 bits.
+- They work out histogram cells in one loop, and add to the cells in another.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _compile(function: F, **options: Any) -> F:
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        return cast(F, numba.njit(**options)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function, keeping floating-point arithmetic exactly as written."""
+    return _compile(function, fastmath=False)
+
+
+def summing_kernel(function: F) -> F:
+    """Compile a function whose sums may be reordered and fused, which vectorises them."""
+    return _compile(function, fastmath={"reassoc", "contract"})

@@ -1,0 +1,28 @@
+"""Checks of parameters, shared by all estimators."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+def check_integer(value: Any, name: str, low: int, high: int | None = None) -> None:
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_integer or value < low or (high is not None and value > high):
+        bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} must be an integer {bounds}; got {value!r}.")
+
+
+def check_positive(value: Any, name: str) -> None:
+    if not (isinstance(value, int | float | np.integer | np.floating) and 0 < value < np.inf):
+        raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_n_jobs(value: Any) -> None:
+    if value is not None and (not isinstance(value, Integral) or value == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0; got {value!r}.")

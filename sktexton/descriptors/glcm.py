@@ -1,0 +1,52 @@
+"""Features of the grey-level co-occurrence matrix."""
+
+import numpy as np
+
+from .._kernels.cooccurrence import glcm_features
+from .._kernels.maps import grey_map
+from ._base import ImageTransformer
+
+GLCM_NAMES = [
+    f"{statistic}_{degrees}"
+    for statistic in ("energy", "contrast", "correlation", "entropy")
+    for degrees in (0, 45, 90, 135)
+]
+
+
+class GLCMTransformer(ImageTransformer):
+    """Grey-level co-occurrence features: 16 values.
+
+    Energy, contrast, correlation and entropy (in bits) of the 256-level, non-symmetric matrix,
+    each at the (row, column) offsets (0, 1), (1, 1), (1, 0) and (1, -1).
+
+    Parameters
+    ----------
+    {shared parameters}
+
+    Examples
+    --------
+    Upright stripes have contrast in every direction but down:
+
+    >>> import numpy as np
+    >>> from sktexton import GLCMTransformer
+    >>> stripes = np.array([[0, 10, 0, 10]] * 4, dtype=np.uint8)
+    >>> GLCMTransformer().fit_transform([stripes])[0, 4:8]
+    array([100., 100.,   0., 100.])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_pixels: int | str | None = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_pixels = n_pixels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+        return glcm_features(grey_map(rgb))
+
+    def _feature_names(self) -> list[str]:
+        return GLCM_NAMES

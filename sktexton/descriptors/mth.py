@@ -1,0 +1,74 @@
+"""The multi-texton histogram."""
+
+import numpy as np
+
+from .._kernels.textons import multi_texton_histogram, texton_blocks
+from .._validation import check_integer
+from ._base import ImageTransformer
+from ._bins import bin_names, check_bins, code_maps
+
+
+class MTHTransformer(ImageTransformer):
+    """Multi-texton histogram (Liu et al., 2010): 82 values by default.
+
+    The texton image keeps the 2x2 blocks of the colour map that hold one of four textons. Each
+    pixel is then compared with four neighbours. Where their orientations are equal, the pixel's
+    colour in the texton image is counted; where those colours are equal, its orientation is.
+    The counts are divided by 4. Compare the vectors by weighted L1 distance.
+
+    Parameters
+    ----------
+    color_bins : int, default=4
+        The ranges that each channel is cut into, up to 16. There are ``color_bins**3`` colours.
+    orientation_bins : int, default=18
+        The bins that 0 to 180 degrees are cut into, up to 180.
+    distance : int, default=1
+        How many pixels away the neighbours are.
+    {shared parameters}
+
+    Examples
+    --------
+    A white 4x4 image has 42 pairs of neighbours, all of colour 63 and at 90 degrees:
+
+    >>> import numpy as np
+    >>> from sktexton import MTHTransformer
+    >>> features = MTHTransformer().fit_transform([np.ones((4, 4))])
+    >>> features.shape
+    (1, 82)
+    >>> features[0, [63, 64 + 9]] * 4
+    array([42., 42.])
+    """
+
+    def __init__(
+        self,
+        *,
+        color_bins: int = 4,
+        orientation_bins: int = 18,
+        distance: int = 1,
+        n_pixels: int | str | None = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.color_bins = color_bins
+        self.orientation_bins = orientation_bins
+        self.distance = distance
+        self.n_pixels = n_pixels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        check_bins(self.color_bins, self.orientation_bins)
+        check_integer(self.distance, "distance", 1)
+        super()._check_parameters()
+
+    def _min_side(self) -> int:
+        return self.distance + 1
+
+    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+        maps = code_maps(rgb, self.color_bins, self.orientation_bins)
+        (colors, n_colors), (angles, n_angles) = maps
+        textons = texton_blocks(colors, n_colors)
+        return multi_texton_histogram(textons, angles, n_colors, n_angles, int(self.distance))
+
+    def _feature_names(self) -> list[str]:
+        return bin_names(self.color_bins, self.orientation_bins)
