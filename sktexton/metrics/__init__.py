@@ -1,0 +1,23 @@
+"""Measures of a ranking, scorers for model selection, and the papers' distances."""
+
+from ..retrieval.distances import (
+    modified_canberra,
+    modified_canberra_distances,
+    weighted_l1,
+    weighted_l1_distances,
+)
+from .ranking import mean_average_precision, precision_at_r, recall_at_r
+from .scorers import mean_average_precision_scorer, precision_at_r_scorer, recall_at_r_scorer
+
+__all__ = [
+    "mean_average_precision",
+    "mean_average_precision_scorer",
+    "modified_canberra",
+    "modified_canberra_distances",
+    "precision_at_r",
+    "precision_at_r_scorer",
+    "recall_at_r",
+    "recall_at_r_scorer",
+    "weighted_l1",
+    "weighted_l1_distances",
+]

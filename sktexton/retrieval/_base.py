@@ -1,0 +1,121 @@
+"""What all rankers share: labels, `kneighbors` and `predict`."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._validation import check_integer
+
+Hits = tuple[np.ndarray, np.ndarray]
+
+
+class Ranker(ClassifierMixin, BaseEstimator, ABC):
+    """Ranks stored vectors for each query.
+
+    A ranker is a classifier so that cross-validation stratifies. Unstratified folds of
+    class-sorted data would silently score 0.
+    """
+
+    _needs_labels = False
+    classes_: Any
+    labels_: Any
+
+    @abstractmethod
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+        """Return the distances and indices of ``n_hits`` hits, which is no more than there are."""
+
+    @abstractmethod
+    def _default_n_neighbors(self) -> int: ...
+
+    def _store(self, X: Any, y: Any) -> np.ndarray:
+        """Validate the collection, keep its labels, and return its vectors."""
+        checks: dict[str, Any] = {"dtype": [np.float64, np.float32], "order": "C"}
+        if y is None:
+            X = validate_data(self, X, None, **checks)
+            self.classes_ = self.labels_ = None
+        else:
+            X, y = validate_data(self, X, y, **checks)
+            check_classification_targets(y)
+            self.classes_, self.labels_ = np.unique(y), y.copy()
+        self.n_samples_fit_ = len(X)
+        return X
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Rank the stored vectors for each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), default=None
+            The queries. None makes each stored vector a query, left out of its own hits.
+        n_neighbors : int, default=None
+            The number of hits, by default the retriever's. If fewer are stored, all are returned.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_hits)
+            Only if `return_distance`. After re-ranking, they need not rise with rank.
+        indices : ndarray of shape (n_queries, n_hits)
+            Positions in the stored collection, best first.
+        """
+        check_is_fitted(self)
+        n_neighbors = self._default_n_neighbors() if n_neighbors is None else n_neighbors
+        check_integer(n_neighbors, "n_neighbors", 1)
+        if X is not None:
+            X = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], order="C")
+        n_hits = min(int(n_neighbors), self.n_samples_fit_ - (X is None))
+        hits = self._rank(X, n_hits) if n_hits else (np.empty((1, 0)), np.empty((1, 0), np.intp))
+        return hits if return_distance else hits[1]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label of each query's first hit."""
+        check_is_fitted(self)
+        if self.labels_ is None:
+            raise ValueError(f"{type(self).__name__} was fitted without labels: pass y to fit.")
+        return self.labels_[self.kneighbors(X, 1, return_distance=False)[:, 0]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._needs_labels
+        return tags
+
+
+class ReRanker(Ranker):
+    """Reorders the first ``K`` hits of another ranker, and leaves the rest as they are."""
+
+    estimator: Any
+    K: int
+
+    @abstractmethod
+    def _order(self, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Return the new order of the columns, for each row of hits."""
+
+    def _fit_estimator(self, X: Any, y: Any, default: Ranker) -> None:
+        check_integer(self.K, "K", 1)
+        if self.estimator is not None and not hasattr(self.estimator, "kneighbors"):
+            raise ValueError(f"estimator must have a kneighbors method; got {self.estimator!r}.")
+        X = self._store(X, y)
+        estimator = default if self.estimator is None else clone(self.estimator)
+        self.estimator_ = estimator.fit(X, self.labels_)
+
+    def _default_n_neighbors(self) -> int:
+        if isinstance(self.estimator_, Ranker):
+            return self.estimator_._default_n_neighbors()
+        return getattr(self.estimator_, "n_neighbors", 12)
+
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+        n_candidates = min(max(self.K, n_hits), self.n_samples_fit_ - (X is None))
+        distances, indices = self.estimator_.kneighbors(X, n_candidates)
+        for start in range(0, len(indices), 1024):
+            tops = [hits[start : start + 1024, : self.K] for hits in (distances, indices)]
+            order = self._order(*tops)
+            for top in tops:
+                top[:] = np.take_along_axis(top, order, axis=1)
+        return distances[:, :n_hits].copy(), indices[:, :n_hits].copy()

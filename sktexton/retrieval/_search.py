@@ -1,0 +1,96 @@
+"""Exact search in tiles, so that memory stays bounded whatever the collection's size."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy.spatial.distance import cdist
+
+from .._kernels import distances as compiled
+from .._kernels.search import estimate_weighted_l1, keep_nearest, unit_rows
+from .._threads import serial_blas
+
+COMPILED_METRICS = {
+    "weighted_l1": compiled.WEIGHTED_L1,
+    "modified_canberra": compiled.MODIFIED_CANBERRA,
+    "cosine": compiled.COSINE,
+}
+TILE_QUERIES, TILE_STORED = 512, 1024
+EPSILON = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One of COMPILED_METRICS with its ``k``, or anything that ``cdist`` takes with its options."""
+
+    name: str | Callable[..., float]
+    k: float
+    options: dict[str, Any]
+
+    def estimator(self, queries: np.ndarray) -> tuple[Callable[..., np.ndarray], float, int]:
+        """Return a function from stored rows to estimates, their margin, and the exact metric."""
+        n_features = queries.shape[1]
+        if self.name == "weighted_l1":
+            margin = EPSILON * n_features * (16 + n_features / 4)
+            return (
+                lambda rows: estimate_weighted_l1(queries, rows, self.k),
+                margin,
+                compiled.WEIGHTED_L1,
+            )
+        if self.name == "cosine":
+            opposite = unit_rows(queries, -1.0)  # Minus the cosine is the distance less 1.
+            margin = EPSILON * (4 + n_features) - 1
+            return lambda rows: opposite @ unit_rows(rows, 1.0).T, margin, compiled.COSINE
+        if self.name == "modified_canberra":
+            code = compiled.MODIFIED_CANBERRA
+            return lambda rows: compiled.pairwise(code, queries, rows, 1.0), 0.0, compiled.OTHER
+        return lambda rows: cdist(queries, rows, self.name, **self.options), 0.0, compiled.OTHER
+
+
+def search(
+    queries: np.ndarray, stored: np.ndarray, n_hits: int, metric: Metric, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances and indices of the nearest stored rows, ties broken by index."""
+    n_threads = effective_n_jobs(n_jobs)
+    n_batches = math.ceil(len(queries) / TILE_QUERIES)
+    # With too few queries to occupy the threads, they share out the stored rows as well.
+    n_shards = min(math.ceil(n_threads / n_batches), math.ceil(len(stored) / TILE_STORED))
+    batches, shards = _split(len(queries), n_batches), _split(len(stored), n_shards)
+    distances = np.empty((len(queries), n_hits))
+    indices = np.empty((len(queries), n_hits), np.intp)
+
+    def scan(task: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
+        return _scan(queries[task[0]], stored, task[1], n_hits, metric)
+
+    # joblib polls for results every 10 ms, which is as long as many searches take.
+    with serial_blas(), ThreadPoolExecutor(n_threads) as pool:
+        results = (pool.map if n_threads > 1 else map)(scan, product(batches, shards))
+        for batch in batches:
+            parts = zip(*(next(results) for _ in shards), strict=True)
+            found, where = (np.hstack(part) for part in parts)
+            order = np.lexsort((where, found))[:, :n_hits]
+            distances[batch] = np.take_along_axis(found, order, axis=1)
+            indices[batch] = np.take_along_axis(where, order, axis=1)
+    return distances, indices
+
+
+def _split(length: int, n_parts: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(length * i // n_parts for i in range(n_parts + 1))]
+
+
+def _scan(
+    queries: np.ndarray, stored: np.ndarray, shard: slice, n_hits: int, metric: Metric
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best hits within a shard of the stored rows, in no order."""
+    shape = len(queries), min(n_hits, shard.stop - shard.start)
+    distances, indices = np.full(shape, np.inf), np.full(shape, len(stored))
+    estimate, margin, code = metric.estimator(queries)
+    for start in range(shard.start, shard.stop, TILE_STORED):
+        estimates = estimate(stored[start : min(start + TILE_STORED, shard.stop)])
+        keep_nearest(estimates, margin, code, metric.k, queries, stored, start, distances, indices)
+    return distances, indices

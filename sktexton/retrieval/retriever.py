@@ -1,0 +1,113 @@
+"""Exact nearest-neighbour search."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._validation import check_integer, check_n_jobs, check_positive
+from ._base import Hits, Ranker
+from ._search import COMPILED_METRICS, Metric, search
+
+SCIPY_NAMES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}
+
+
+class Retriever(Ranker):
+    """Exact search of stored vectors, in bounded memory, with ties broken by index.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=12
+        The number of hits that `kneighbors` returns by default.
+    metric : str or callable, default="weighted_l1"
+        "weighted_l1", "modified_canberra", "cosine", a name that SciPy's ``cdist`` knows, or a
+        function of two vectors. A distance that comes out as NaN ranks last, as infinity.
+    k : float, default=1.0
+        The constant in the denominators of "weighted_l1". With another metric it must stay 1.
+    metric_params : dict, default=None
+        Keyword arguments for a SciPy metric or a function.
+    n_jobs : int, default=None
+        The number of threads. -1 is all of them.
+
+    Attributes
+    ----------
+    vectors_ : ndarray of shape (n_samples_fit_, n_features_in_)
+        The stored vectors. A C-ordered float32 or float64 array is kept without a copy.
+    labels_ : ndarray of shape (n_samples_fit_,) or None
+        Their labels, if `fit` was given any.
+    classes_ : ndarray of shape (n_classes,) or None
+
+    Examples
+    --------
+    >>> from sktexton import Retriever
+    >>> retriever = Retriever(n_neighbors=2).fit([[0, 3], [1, 0], [0, 1]])
+    >>> retriever.kneighbors([[1, 0]])
+    (array([[0., 1.]]), array([[1, 2]]))
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 12,
+        *,
+        metric: str | Callable[..., float] = "weighted_l1",
+        k: float = 1.0,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.k = k
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Store vectors of shape (n_samples, n_features).
+
+        The labels `y` are optional. They serve `predict` and the scorers, never the ranking.
+        """
+        check_integer(self.n_neighbors, "n_neighbors", 1)
+        check_positive(self.k, "k")
+        check_n_jobs(self.n_jobs)
+        if self.k != 1 and self.metric != "weighted_l1":
+            raise ValueError(f"k={self.k} needs metric='weighted_l1'; {self.metric!r} has no k.")
+        if not isinstance(self.metric_params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
+        self.vectors_ = self._store(X, y)
+        self._metric = self._resolve_metric()
+        return self
+
+    def _resolve_metric(self) -> Metric:
+        name, options = self.metric, dict(self.metric_params or {})
+        if isinstance(name, str):
+            name = SCIPY_NAMES.get(name, name)
+            if name in COMPILED_METRICS:
+                if options:
+                    raise ValueError(f"{name!r} takes no metric_params; k is its own parameter.")
+                return Metric(name, float(self.k), options)
+        # SciPy would estimate these afresh from each tile, queries included.
+        if name in ("seuclidean", "se", "s") and "V" not in options:
+            variances = self.vectors_.var(axis=0, ddof=1, dtype=np.float64)
+            options["V"] = np.where(variances > 0, variances, np.inf)
+        if name in ("mahalanobis", "mahal", "mah") and "VI" not in options:
+            options["VI"] = np.linalg.pinv(np.atleast_2d(np.cov(self.vectors_.T)), hermitian=True)
+        try:
+            cdist(self.vectors_[:1], self.vectors_[:1], name, **options)
+        except (TypeError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ValueError(
+                f"metric={self.metric!r} with metric_params={self.metric_params!r} failed: {reason}"
+            ) from error
+        return Metric(name, 1.0, options)
+
+    def _default_n_neighbors(self) -> int:
+        return self.n_neighbors
+
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+        if X is not None:
+            return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
+        hits = search(self.vectors_, self.vectors_, n_hits + 1, self._metric, self.n_jobs)
+        # The query goes by index: a duplicate can outrank it, or push it off the list.
+        others = hits[1] != np.arange(len(self.vectors_))[:, None]
+        others[others.all(axis=1), -1] = False
+        return hits[0][others].reshape(-1, n_hits), hits[1][others].reshape(-1, n_hits)
