@@ -1,0 +1,56 @@
+"""Figures on the real image sets. These run when SKTEXTON_DATA names their folder."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+
+from sktexton import KNNReRanker, MTCDTransformer, Retriever, make_retrieval_pipeline, retrieve
+from sktexton.datasets import load_batik300, load_wang
+from sktexton.metrics import precision_at_r_scorer
+
+
+@pytest.fixture(scope="module")
+def wang(data_folder):
+    return load_wang(data_folder / "wang", return_X_y=True)
+
+
+@pytest.fixture(scope="module")
+def batik(data_folder):
+    return load_batik300(data_folder / "batik300", return_X_y=True)
+
+
+def test_mtcd_gives_minarnos_values(data_folder):
+    folder = data_folder / "mtcd_reference"
+    table = pd.read_csv(folder / "features.csv", header=None, index_col=0)
+    ours, his = MTCDTransformer().fit_transform([folder / n for n in table.index]), table.to_numpy()
+    angles = np.s_[64:82]
+    assert_allclose(np.delete(ours, angles, 1), np.delete(his, angles, 1), rtol=1e-7, atol=1e-7)
+    # His code files a cosine that rounds to below -1 in the first bin, not the last.
+    assert (abs(ours - his)[:, angles].sum(1) / his[:, angles].sum(1)).max() < 0.0007
+
+
+def test_mth_on_wang_query_in(wang):
+    pipeline = make_retrieval_pipeline("mth", n_jobs=2).fit(*wang)
+    assert precision_at_r_scorer(20)(pipeline, *wang) == pytest.approx(0.697, abs=0.005)
+
+
+def test_mth_on_rescaled_wang_query_out(wang, rng):
+    images = []
+    for path in wang[0]:
+        with Image.open(path) as image:
+            size = np.rint(rng.uniform(0.5, 2) * np.array(image.size)).astype(int)
+            images.append(image.resize(tuple(size)))
+    pipeline = make_retrieval_pipeline("mth", n_jobs=2).fit(images, wang[1])
+    assert precision_at_r_scorer(20)(pipeline, None) >= 0.655
+
+
+def test_tuning_on_batik(batik):
+    pipe = Pipeline([("mtcd", MTCDTransformer(n_jobs=-1)), ("rank", KNNReRanker(Retriever()))])
+    grid = {"rank__estimator__k": [1, 10, 100], "rank__K": [1, 7, 15]}
+    search = GridSearchCV(pipe, grid, scoring=precision_at_r_scorer(5), cv=6, n_jobs=2).fit(*batik)
+    assert search.best_score_ > 0.96
+    assert (batik[1][retrieve(search, batik[0][:1], n_neighbors=5)[1]] == batik[1][0]).all()
