@@ -1,16 +1,23 @@
-"""Keeps BLAS from starting threads of its own beneath ours."""
+"""How many threads to start, and how to keep BLAS from starting its own beneath them."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
 _limit = ExitStack()
 _n_users = 0
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve n_jobs for this machine, even under a joblib backend that spans a cluster."""
+    return min(effective_n_jobs(n_jobs), os.cpu_count() or 1)
 
 
 @contextmanager

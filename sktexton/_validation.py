@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_integer(value: Any, name: str, low: int, high: int | None = None) -> None:
@@ -21,6 +22,18 @@ def check_positive(value: Any, name: str) -> None:
 def check_flag(value: Any, name: str) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_choice(value: Any, name: str, choices: list[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_seed(value: Any) -> np.random.RandomState:
+    try:
+        return check_random_state(value)
+    except ValueError as error:
+        raise ValueError(f"random_state is invalid: {error}") from None
 
 
 def check_n_jobs(value: Any) -> None:

@@ -61,11 +61,14 @@ _CALLERS_IMAGES = threading.Lock()
 
 
 class ImageError(ValueError):
-    """An image that cannot be used: ``name`` is its path or position, ``reason`` the cause."""
+    """An image that cannot be used: ``name`` is its path or position, ``reason`` the cause.
 
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(name, reason)
-        self.name, self.reason = name, reason
+    ``is_lasting`` is False where the fault is not the file's, so that another try may work.
+    """
+
+    def __init__(self, name: str, reason: str, is_lasting: bool = True) -> None:
+        super().__init__(name, reason, is_lasting)
+        self.name, self.reason, self.is_lasting = name, reason, is_lasting
 
     def __str__(self) -> str:
         return f"Cannot use {self.name}: {self.reason}."
@@ -140,21 +143,21 @@ def open_rgb(
                 with _CALLERS_IMAGES:
                     image.load()
                     image.getexif()
-            # Pillow's arrays are read-only. Making all so spares each kernel a second compilation.
-            rgb = np.ascontiguousarray(_to_rgb(image, size)).view()
-            rgb.flags.writeable = False
-            yield rgb
+            yield read_only(_to_rgb(image, size))
+
+
+def read_only(rgb: np.ndarray) -> np.ndarray:
+    """Make an array like those from Pillow, which spares each kernel a second compilation."""
+    rgb = np.ascontiguousarray(rgb).view()
+    rgb.flags.writeable = False
+    return rgb
 
 
 class _PixelBudget:
     """Makes threads wait while too many pixels are in memory. One image may always go ahead."""
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.reset()
-
-    def reset(self) -> None:
-        self.in_use = 0
+        self.limit, self.in_use = limit, 0
         self.changed = threading.Condition()
 
     @contextmanager
@@ -195,10 +198,13 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise ImageError(name, f"it is past the limit of {MAX_PIXELS:,} pixels") from error
     except ValueError as error:
         raise ImageError(name, str(error).strip().rstrip(".")) from error
+    except ImportError as error:
+        raise ImageError(name, str(error), is_lasting=False) from error
     except MemoryError:
         raise
     except Exception as error:  # Decoders raise many types on damaged data.
-        raise ImageError(name, f"the file is truncated or damaged ({error})") from error
+        reason = f"the file is truncated or damaged ({error})"
+        raise ImageError(name, reason, getattr(error, "errno", None) is None) from error
 
 
 def _open_file(file: IO[bytes]) -> Image.Image | np.ndarray:
@@ -212,7 +218,7 @@ def _open_file(file: IO[bytes]) -> Image.Image | np.ndarray:
         if not start:
             raise ValueError("the file is empty") from None
         if start[4:].startswith(_HEIC_SIGNATURES) and "HEIF" not in Image.OPEN:
-            raise ValueError("HEIC files need the 'heic' extra, sktexton[heic]") from None
+            raise ImportError("HEIC files need the 'heic' extra, sktexton[heic]") from None
         raise ValueError("the file is not an image, or its header is truncated") from None
     if image.format == "EPS":  # Pillow would hand this program to Ghostscript.
         raise ValueError("the file is PostScript, not an image")

@@ -1,5 +1,6 @@
 """What every image transformer gets from the base class."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 from sklearn.pipeline import make_union
 
 import sktexton
-from sktexton import GLCMTransformer, MTHTransformer, TextonCounter
+from sktexton import GLCMTransformer, MTHTransformer, TextonCounter, images
 from sktexton.descriptors._base import ImageTransformer
 
 EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
@@ -110,3 +111,19 @@ def test_memory_follows_the_features_not_the_pixels(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 500 * 500 * 3
+
+
+def test_threads_wait_when_too_many_pixels_are_in_memory(monkeypatch):
+    in_use = []
+
+    class Watching(GLCMTransformer):
+        def _describe(self, rgb):
+            time.sleep(0.002)
+            in_use.append(images._BUDGET.in_use)
+            return super()._describe(rgb)
+
+    monkeypatch.setattr(images._BUDGET, "limit", 250)
+    Watching(n_jobs=8).fit_transform([np.ones((10, 10))] * 64)
+    assert max(in_use) <= 200
+    assert Watching(n_jobs=8).fit_transform([np.ones((20, 20))] * 8).shape == (8, 16)
+    assert images._BUDGET.in_use == 0

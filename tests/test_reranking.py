@@ -7,8 +7,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
-from sktexton import KNNReRanker, Retriever, retrieve
-from sktexton.metrics import precision_at_r_scorer
+from sktexton import GraphReRanker, KNNReRanker, LabelReRanker, Retriever, retrieve, retrieve_like
+from sktexton.metrics import precision_at_r, precision_at_r_scorer
 
 LINE = np.arange(1.0, 9)[:, None]
 
@@ -44,6 +44,8 @@ def test_the_vote_needs_labels():
     [
         Retriever(),
         KNNReRanker(),
+        GraphReRanker(),
+        KNNReRanker(GraphReRanker()),
         KNNReRanker(NearestNeighbors()),
         make_pipeline(StandardScaler(), KNNReRanker(K=15)),
         GridSearchCV(KNNReRanker(), {"K": [20]}, cv=2),
@@ -62,3 +64,77 @@ def test_leave_one_out_refuses_a_step_that_saw_the_labels(rng, wrap):
     assert retrieve(pipeline, X, 2, return_distance=False).shape == (30, 2)
     with pytest.raises(ValueError, match="cross-validation"):
         retrieve(pipeline)
+
+
+def blobs(rng, sizes, noise=1.0):
+    """Return stored vectors and labels, then 40 queries a class and theirs."""
+    centres = rng.normal(size=(len(sizes), 12))
+    y, y_query = np.repeat(range(len(sizes)), sizes), np.repeat(range(len(sizes)), 40)
+    X, queries = (centres[c] + noise * rng.normal(size=(len(c), 12)) for c in (y, y_query))
+    return X, y, queries, y_query
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_the_graph_helps_without_labels(rng, metric):
+    X, y, queries, y_query = blobs(rng, [40] * 12)
+    plain, graph = Retriever(20, metric=metric).fit(X), GraphReRanker(Retriever(20, metric=metric))
+    for asked, truth in [(queries, y_query), (None, y)]:
+        before, after = (r.kneighbors(asked)[1] for r in (plain, graph.fit(X)))
+        assert precision_at_r(truth, y[after]) > precision_at_r(truth, y[before]) + 0.03
+        assert_array_equal(after[:, 0], before[:, 0])
+        assert_array_equal(graph.fit(X, y).kneighbors(asked, 200)[1][:, :20], after)
+    assert not (after == np.arange(len(X))[:, None]).any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ranker", [GraphReRanker(), LabelReRanker()], ids=repr)
+@pytest.mark.parametrize("n_stored", [1, 2, 40])
+def test_tiny_and_identical_collections(ranker, n_stored):
+    ranker.fit(np.ones((n_stored, 3)), np.zeros(n_stored))
+    assert sorted(ranker.kneighbors([[1, 2, 3]], 99)[1][0]) == list(range(n_stored))
+
+
+@pytest.mark.parametrize("sizes", [(20, 5, 5), (30, 30), (60, 8, 8, 1)])
+def test_labels_help_every_class(rng, sizes):
+    gains = []
+    for _ in range(10):
+        X, y, queries, y_query = blobs(rng, sizes, noise=1.2)
+        rankers = LabelReRanker(), Retriever(metric="cosine")
+        after, before = (
+            y[r.fit(X, y).kneighbors(queries, 5)[1]] == y_query[:, None] for r in rankers
+        )
+        gains.append(
+            (after.mean(axis=1) - before.mean(axis=1)).reshape(len(sizes), -1).mean(axis=1)
+        )
+    assert np.mean(gains, axis=0).min() >= 0
+    assert np.mean(gains) > 0.02
+
+
+def test_a_bounded_sample_of_voters_still_holds_the_small_classes(rng):
+    X, y, queries, y_query = blobs(rng, (500, 4, 4), noise=0.5)
+    ranker = LabelReRanker(max_samples=30).fit(X, y)
+    assert len(ranker.ridge_.X_fit_) == 30
+    assert ranker.score(queries, y_query) > 0.97
+
+
+def test_the_learned_vote_refuses_leave_one_out_and_scores_chance_on_noise(rng):
+    X, y = rng.random((3000, 16)), rng.permutation(3000) % 20
+    ranker = LabelReRanker(K=200).fit(X[:1000], y[:1000])
+    assert precision_at_r_scorer(5)(ranker, X[1000:], y[1000:]) == pytest.approx(0.05, abs=0.015)
+    for estimator in (ranker, KNNReRanker(ranker).fit(X[:99], y[:99])):
+        with pytest.raises(ValueError, match="cross-validation"):
+            retrieve(estimator)
+
+
+def test_feedback_raises_precision_on_unseen_hits(rng):
+    X, y, queries, y_query = blobs(rng, [40] * 12)
+    retriever, before, after = Retriever(metric="cosine").fit(X), [], []
+    for query, label in zip(queries[::8], y_query[::8], strict=True):
+        seen, unseen = np.split(retriever.kneighbors([query], 24)[1][0], 2)
+        like, unlike = [query, *X[seen[y[seen] == label]]], X[seen[y[seen] != label]]
+        hits = retrieve_like(retriever, like, unlike, exclude=seen, return_distance=False)
+        assert len(hits) == 12
+        assert not set(hits) & set(seen)
+        before.append(y[unseen] == label)
+        after.append(y[hits] == label)
+    assert np.mean(after) > np.mean(before) + 0.05

@@ -3,11 +3,13 @@
 from functools import cache
 
 import numpy as np
-from numpy import float32, float64, uint16
+from numpy import float32, float64, int16, uint16
 
-from . import kernel
+from . import kernel, summing_kernel
 
-STRIP = 2048  # Pixels handled at a time, so that their gradients stay in the fastest cache.
+STRIP = 1024  # Pixels handled at a time, so that their gradients stay in the fastest cache.
+STEPS = 4096  # Of the squared cosine, in the table of orientation bins.
+UNSURE = 255
 
 
 @kernel
@@ -17,11 +19,15 @@ def color_map(rgb: np.ndarray, n_red: int, n_green: int, n_blue: int) -> np.ndar
     codes = np.empty(len(pixels) // 3, uint16)
     reds, greens, blues = uint16(n_red), uint16(n_green), uint16(n_blue)
     for i in range(len(codes)):
-        red = uint16(pixels[3 * i] * reds) >> 8
-        green = uint16(pixels[3 * i + 1] * greens) >> 8
-        blue = uint16(pixels[3 * i + 2] * blues) >> 8
-        codes[i] = uint16(uint16(red * greens) + green) * blues + blue
+        red, green, blue = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
+        code = np.add(np.multiply(_level(red, reds), greens), _level(green, greens))
+        codes[i] = np.add(np.multiply(code, blues), _level(blue, blues))
     return codes.reshape(rgb.shape[:2])
+
+
+@kernel
+def _level(value: np.uint8, n_levels: uint16) -> uint16:
+    return np.right_shift(np.multiply(uint16(value), n_levels), uint16(8))
 
 
 @kernel
@@ -37,64 +43,77 @@ def grey_map(rgb: np.ndarray) -> np.ndarray:
 
 def orientation_map(rgb: np.ndarray, n_bins: int) -> np.ndarray:
     """Bin the angle between the RGB vectors of the horizontal and vertical Sobel responses."""
-    return _orientation_map(rgb, _acute_edges(n_bins), n_bins)
+    return _orientation_map(rgb, *_bin_tables(n_bins))
 
 
 @cache
-def _acute_edges(n_bins: int) -> tuple[float, ...]:
-    """Return the squared cosines of the bin edges below 90 degrees.
+def _bin_tables(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bins' edges as signed squared cosines, and the bin of each step of that value.
 
-    A tuple's length is known when the loop over it is compiled, so that loop unrolls. Padding
-    to a multiple of eight lets all the usual bin counts share one compilation.
+    The steps run from 90 to 180 degrees, then from 90 to 0. One that an edge crosses is UNSURE.
     """
-    angles = np.arange(1, (n_bins + 1) // 2) * np.pi / n_bins
-    # Rounding makes 30, 45 and 60 degrees exact, and integer gradients do land on those.
-    edges = np.round(np.cos(angles) ** 2, 14).tolist() or [-1.0]
-    return (*edges, *[-1.0] * (-len(edges) % 8))
+    cosines = np.cos(np.arange(1, n_bins) * np.pi / n_bins)
+    # Rounding makes 30, 45, 60 and 90 degrees exact, and integer gradients do land on those.
+    edges = np.round(cosines * abs(cosines), 14)
+    steps = np.arange(STEPS + 1)
+    ends = np.clip([steps - 0.01, steps + 1.01], 1e-9, None) / STEPS  # Wider than rounding errors.
+    inner, outer = (np.hstack([-ends, ends])[..., None] <= edges).sum(axis=2)
+    return edges, np.where(inner == outer, inner, UNSURE).astype(np.uint8)
 
 
 @kernel
-def _orientation_map(rgb: np.ndarray, edges: tuple[float, ...], n_bins: int) -> np.ndarray:
+def _orientation_map(rgb: np.ndarray, edges: np.ndarray, table: np.ndarray) -> np.ndarray:
     height, width = rgb.shape[:2]
     pixels, codes = rgb.ravel(), np.empty(height * width, uint16)
-    along_x, along_y = np.empty(3 * STRIP, np.int16), np.empty(3 * STRIP, np.int16)
+    work = np.empty((4, 3 * STRIP + 6), int16)
+    a, b, steps = work[0], work[1], np.empty(STRIP, uint16)
     end = (height - 1) * width - 1
     for start in range(width + 1, end, STRIP):
-        n = min(STRIP, end - start)
-        _sobel(pixels[3 * (start - width - 1) :], 3 * width, along_x[: 3 * n], along_y)
-        _bin_angles(along_x, along_y, edges, n_bins, codes[start : start + n])
+        bins = codes[start : min(start + STRIP, end)]
+        _sobel(pixels[3 * (start - width - 1) :], 3 * width, 3 * len(bins), work)
+        for i in range(len(bins)):
+            ab, aa, bb = _products(a, b, i)
+            step = uint16(ab * ab * float32(STEPS) / max(aa * bb, float32(1)))
+            steps[i] = step + STEPS + 1 if ab > 0 else step
+        for i in range(len(bins)):
+            bins[i] = table[steps[i]]
+            if bins[i] == UNSURE:
+                bins[i] = _exact_bin(_products(a, b, i), edges)
     # A mirrored border cancels one of the two responses, which counts as 90 degrees.
     angles = codes.reshape(height, width)
-    angles[0] = angles[-1] = n_bins // 2
-    angles[:, 0] = angles[:, -1] = n_bins // 2
+    angles[0] = angles[-1] = angles[:, 0] = angles[:, -1] = (len(edges) + 1) // 2
     return angles
 
 
 @kernel
-def _sobel(up: np.ndarray, row_length: int, along_x: np.ndarray, along_y: np.ndarray) -> None:
-    """Filter interleaved channels; ``up`` starts at the first pixel's upper left neighbour."""
+def _sobel(up: np.ndarray, row_length: int, n: int, work: np.ndarray) -> None:
+    """Write n interleaved responses along x to ``work[0]``, and those along y to ``work[1]``.
+
+    ``up`` starts at the first pixel's upper left neighbour.
+    """
     row, down = up[row_length:], up[2 * row_length :]
-    for i in range(len(along_x)):
-        along_x[i] = up[i + 6] + 2 * row[i + 6] + down[i + 6] - (up[i] + 2 * row[i] + down[i])
-    for i in range(len(along_x)):
-        along_y[i] = down[i] + 2 * down[i + 3] + down[i + 6] - (up[i] + 2 * up[i + 3] + up[i + 6])
+    along_x, along_y, sums, differences = work[0], work[1], work[2], work[3]
+    for i in range(n + 6):
+        sums[i], differences[i] = up[i] + 2 * row[i] + down[i], down[i] - up[i]
+    for i in range(n):
+        along_x[i] = sums[i + 6] - sums[i]
+        along_y[i] = differences[i] + 2 * differences[i + 3] + differences[i + 6]
+
+
+@summing_kernel
+def _products(a: np.ndarray, b: np.ndarray, pixel: int) -> tuple[float32, float32, float32]:
+    """Return a.b, a.a and b.b over one pixel's channels. They are below 2**24, and so exact."""
+    ab = aa = bb = float32(0)
+    for channel in range(3):
+        x, y = float32(a[3 * pixel + channel]), float32(b[3 * pixel + channel])
+        ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
+    return ab, aa, bb
 
 
 @kernel
-def _bin_angles(
-    a: np.ndarray, b: np.ndarray, edges: tuple[float, ...], n_bins: int, codes: np.ndarray
-) -> None:
-    """Count the bin edges that each angle has passed, from the nearer of 0 and 180 degrees."""
-    last_bin, right_angle = uint16(n_bins - 1), uint16(n_bins // 2)
-    for i in range(len(codes)):
-        ab = aa = bb = float32(0)  # Exact: these sums stay below 2**24.
-        for channel in range(3):
-            x, y = float32(a[3 * i + channel]), float32(b[3 * i + channel])
-            ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
-        cosine2 = float64(ab) * float64(ab) / (float64(aa) * float64(bb))
-        if ab < 0:  # Seen from 180 degrees, an angle on an edge has not passed it.
-            cosine2 += 2.0**-52
-        passed = uint16(0)
-        for edge in edges:
-            passed = uint16(passed + uint16(cosine2 <= edge))
-        codes[i] = passed if ab > 0 else uint16(last_bin - passed) if ab < 0 else right_angle
+def _exact_bin(products: tuple[float32, float32, float32], edges: np.ndarray) -> int:
+    ab, aa, bb = float64(products[0]), float64(products[1]), float64(products[2])
+    cosine2, n_passed = ab * abs(ab) / max(aa * bb, 1.0), 0
+    for edge in range(len(edges)):
+        n_passed += cosine2 <= edges[edge]
+    return n_passed

@@ -1,5 +1,6 @@
 """Transformers from images to vectors."""
 
+from .embedding import TextonEmbedding
 from .glcm import GLCMTransformer
 from .iif import IIFWeighter
 from .mtcd import MTCDTransformer
@@ -16,4 +17,5 @@ __all__ = [
     "TCMTransformer",
     "TFIIFTransformer",
     "TextonCounter",
+    "TextonEmbedding",
 ]

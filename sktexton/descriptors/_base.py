@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,7 +18,8 @@ from .._validation import check_integer, check_n_jobs
 from ..images import MAX_PIXELS, ImageSource, image_area, open_rgb
 from ._collection import as_image_list
 
-CHUNK_SIZE = 128  # The most images in one task for a thread.
+CHUNK_SIZE = 64  # The most images in one task for a thread.
+REMOTE_CHUNK_SIZE = 4096  # A task for another process carries the fitted model, so it is larger.
 
 SHARED_PARAMETERS = """n_pixels : "auto", int or None, default="auto"
         Counts grow with an image, so one that is over 1.25 times larger or smaller than this
@@ -36,7 +39,8 @@ SHARED_PARAMETERS = """n_pixels : "auto", int or None, default="auto"
 class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
     """Maps each image of a list to one row of features.
 
-    A subclass stores its parameters, and supplies `_describe` and `_feature_names`.
+    A subclass stores its parameters, and supplies `_feature_names` and either `_describe` or
+    `_describe_chunk`.
     """
 
     n_pixels: int | str | None
@@ -48,9 +52,9 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         if cls.__doc__:
             cls.__doc__ = cls.__doc__.replace("{shared parameters}", SHARED_PARAMETERS)
 
-    @abstractmethod
     def _describe(self, rgb: np.ndarray) -> np.ndarray:
         """Return the features of one 8-bit RGB image."""
+        raise NotImplementedError
 
     @abstractmethod
     def _feature_names(self) -> list[str]: ...
@@ -65,6 +69,10 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
 
     def _min_side(self) -> int:
         return 2
+
+    def _learned_shapes(self) -> dict[str, tuple[int | None, ...]]:
+        """Return the shape of each array that `fit` learns, for an index to check and restore."""
+        return {}
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and learn the working size.
@@ -125,7 +133,9 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         numbered = (
             list(enumerate(images)) if positions is None else [(i, images[i]) for i in positions]
         )
-        size = min(CHUNK_SIZE, math.ceil(len(numbered) / (4 * effective_n_jobs(self.n_jobs))))
+        is_local = getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
+        share = math.ceil(len(numbered) / (4 * effective_n_jobs(self.n_jobs)))
+        size = min(share, CHUNK_SIZE if is_local else REMOTE_CHUNK_SIZE)
         starts = range(0, len(numbered), size)
         chunks = Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)(
             delayed(_read_and_describe)(
@@ -157,9 +167,13 @@ def _read_and_describe(
     n_pixels: int | None,
     min_side: int,
 ) -> np.ndarray:
-    def images() -> Iterator[np.ndarray]:
-        for position, source in numbered:
+    def images(start: int) -> Generator[np.ndarray, None, None]:
+        for position, source in numbered[start : start + CHUNK_SIZE]:
             with open_rgb(source, n_pixels, min_side, position) as rgb:
                 yield rgb
 
-    return describe_chunk(images())
+    parts = []
+    for start in range(0, len(numbered), CHUNK_SIZE):
+        with closing(images(start)) as chunk:  # After an error, this hands back the pixel budget.
+            parts.append(describe_chunk(chunk))
+    return np.concatenate(parts)

@@ -76,6 +76,9 @@ class TFIIFTransformer(TextonCounter):
         """Return the weighted counts of a list of images."""
         return weigh(np.asarray(super().transform(X)), self.iif_, self.sublinear_tf)
 
+    def _learned_shapes(self) -> dict[str, tuple[int | None, ...]]:
+        return {"iif_": (len(self._feature_names()),)}
+
     def _fit_counts(self, X: Any) -> np.ndarray:
         counts = self._map(self._describe_chunk, self._start_fit(X))
         self.iif_ = inverse_image_frequency(counts, self.smooth_iif)

@@ -1,7 +1,7 @@
 """The ranking measures as scorers for ``GridSearchCV`` and ``cross_validate``."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,26 +30,35 @@ class RankingScorer:
         return f"{self.measure.__name__}_scorer({self.r})"
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
-        ranker, queries = ranker_and_queries(estimator, X)
-        stored = _stored_labels(ranker)
-        if y is None and X is not None:
-            raise ValueError("Scoring needs the queries' labels, y.")
-        y = column_or_1d(stored if y is None else y)
-        check_consistent_length(stored if X is None else queries, y)
-        class_sizes = Counter(stored.tolist())
-        n_relevant = np.array([class_sizes[label] for label in y.tolist()])
-        if X is None:
-            n_relevant -= stored == y
-        n_hits = self.r or len(stored)
-        total = 0.0
-        for batch in gen_batches(len(y), len(y) if X is None else max(BATCH_HITS // n_hits, 1)):
-            hits = ranker.kneighbors(None if X is None else queries[batch], n_hits, False)
-            counts = {} if self.measure is precision_at_r else {"n_relevant": n_relevant[batch]}
-            total += len(hits) * self.measure(y[batch], stored[hits], n_hits, **counts)
-        return total / len(y)
+        scores, sizes = [], []
+        for labels, ranked, n_relevant in ranked_labels(estimator, X, y, self.r):
+            counts = {} if self.measure is precision_at_r else {"n_relevant": n_relevant}
+            scores.append(self.measure(labels, ranked, self.r, **counts))
+            sizes.append(len(labels))
+        return float(np.average(scores, weights=sizes))
 
 
-def _stored_labels(ranker: Any) -> np.ndarray:
+def ranked_labels(
+    estimator: Any, X: Any, y: Any, n_hits: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield batches of the queries' labels, their hits' labels, and their numbers of answers."""
+    ranker, queries = ranker_and_queries(estimator, X)
+    stored = stored_labels(ranker)
+    if y is None and X is not None:
+        raise ValueError("Scoring needs the queries' labels, y.")
+    y = column_or_1d(stored if y is None else y)
+    check_consistent_length(stored if X is None else queries, y)
+    class_sizes = Counter(stored.tolist())
+    n_relevant = np.array([class_sizes[label] for label in y.tolist()])
+    n_hits = n_hits or len(stored)
+    if X is None:
+        yield y, stored[ranker.kneighbors(None, n_hits, False)], n_relevant - (stored == y)
+        return
+    for batch in gen_batches(len(y), max(BATCH_HITS // n_hits, 1)):
+        yield y[batch], stored[ranker.kneighbors(queries[batch], n_hits, False)], n_relevant[batch]
+
+
+def stored_labels(ranker: Any) -> np.ndarray:
     if not hasattr(ranker, "labels_"):
         raise TypeError(
             f"{type(ranker).__name__} does not expose the stored labels. "

@@ -1,17 +1,19 @@
 """What all rankers share: labels, `kneighbors` and `predict`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._validation import check_integer
 
 Hits = tuple[np.ndarray, np.ndarray]
+BATCH_SIZE = 1024
 
 
 class Ranker(ClassifierMixin, BaseEstimator, ABC):
@@ -94,16 +96,17 @@ class ReRanker(Ranker):
     K: int
 
     @abstractmethod
-    def _order(self, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        """Return the new order of the columns, for each row of hits."""
+    def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Return the new order of the columns, for each row. Leave-one-out has no ``queries``."""
 
-    def _fit_estimator(self, X: Any, y: Any, default: Ranker) -> None:
+    def _fit_estimator(self, X: Any, y: Any, default: Ranker) -> np.ndarray:
         check_integer(self.K, "K", 1)
         if self.estimator is not None and not hasattr(self.estimator, "kneighbors"):
             raise ValueError(f"estimator must have a kneighbors method; got {self.estimator!r}.")
         X = self._store(X, y)
         estimator = default if self.estimator is None else clone(self.estimator)
         self.estimator_ = estimator.fit(X, self.labels_)
+        return X
 
     def _default_n_neighbors(self) -> int:
         if isinstance(self.estimator_, Ranker):
@@ -112,10 +115,28 @@ class ReRanker(Ranker):
 
     def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
         n_candidates = min(max(self.K, n_hits), self.n_samples_fit_ - (X is None))
-        distances, indices = self.estimator_.kneighbors(X, n_candidates)
-        for start in range(0, len(indices), 1024):
-            tops = [hits[start : start + 1024, : self.K] for hits in (distances, indices)]
-            order = self._order(*tops)
-            for top in tops:
-                top[:] = np.take_along_axis(top, order, axis=1)
-        return distances[:, :n_hits].copy(), indices[:, :n_hits].copy()
+        parts = []
+        for queries, distances, indices in self._candidates(X, n_candidates):
+            order = self._order(queries, distances[:, : self.K], indices[:, : self.K])
+            for hits in (distances, indices):
+                hits[:, : self.K] = np.take_along_axis(hits, order, axis=1)
+            parts.append((distances[:, :n_hits].copy(), indices[:, :n_hits].copy()))
+        return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
+
+    def _candidates(self, X: np.ndarray | None, n: int) -> Iterator[tuple[Any, Any, Any]]:
+        """Yield batches of queries with their first ranking, which can be long."""
+        if X is None:
+            distances, indices = self.estimator_.kneighbors(None, n)
+            for batch in gen_batches(len(indices), BATCH_SIZE):
+                yield None, distances[batch], indices[batch]
+        else:
+            for batch in gen_batches(len(X), BATCH_SIZE):
+                yield X[batch], *self.estimator_.kneighbors(X[batch], n)
+
+
+def promote(distances: np.ndarray, bonus: np.ndarray) -> np.ndarray:
+    """Return the order by distance less a bonus, which is in units of the distances' spread."""
+    finite = np.where(np.isfinite(distances), distances, np.nan)
+    others = finite[:, min(1, finite.shape[1] - 1) :]  # A copy of the query would be far ahead.
+    spread = np.fmax.reduce(others, axis=1) - np.fmin.reduce(others, axis=1)
+    return np.lexsort((-bonus, finite - spread[:, None] * bonus))

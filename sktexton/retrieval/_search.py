@@ -8,12 +8,11 @@ from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy.spatial.distance import cdist
 
 from .._kernels import distances as compiled
 from .._kernels.search import estimate_weighted_l1, keep_nearest, unit_rows
-from .._threads import serial_blas
+from .._threads import count_threads, serial_blas
 
 COMPILED_METRICS = {
     "weighted_l1": compiled.WEIGHTED_L1,
@@ -56,7 +55,7 @@ def search(
     queries: np.ndarray, stored: np.ndarray, n_hits: int, metric: Metric, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and indices of the nearest stored rows, ties broken by index."""
-    n_threads = effective_n_jobs(n_jobs)
+    n_threads = count_threads(n_jobs)
     n_batches = math.ceil(len(queries) / TILE_QUERIES)
     # With too few queries to occupy the threads, they share out the stored rows as well.
     n_shards = min(math.ceil(n_threads / n_batches), math.ceil(len(stored) / TILE_STORED))

@@ -49,7 +49,7 @@ class KNNReRanker(ReRanker):
         self._codes = np.unique(self.labels_, return_inverse=True)[1]
         return self
 
-    def _order(self, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
         groups = self._codes[indices] + self.n_samples_fit_ * np.arange(len(indices))[:, None]
         _, best_hit, group, size = np.unique(
             groups.ravel(), return_index=True, return_inverse=True, return_counts=True

@@ -1,0 +1,122 @@
+"""Re-ranking by a vote that is learned from the labels of the stored images."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
+
+from .._validation import check_integer, check_positive, check_seed
+from ._base import Hits, ReRanker, promote
+from .retriever import Retriever
+
+BALANCE = 0.25  # A class's votes are divided by its size to this power.
+VOTE_WEIGHT = 4.0
+
+
+class LabelReRanker(ReRanker):
+    """Re-rank the top `K` hits by how likely the query is to be of their class.
+
+    Kernel ridge regression projects a query onto one axis for each class: every stored vector
+    votes, the more strongly the nearer it is, with a learned weight. Hits then rise by their
+    class's share of the vote, and stay in order of distance within a class.
+
+    Unlike in `KNNReRanker`, a large class does not swallow a small one. A class of one image is
+    too small to vote on, so that image never loses a place. The query's own label is never used;
+    leave-one-out would use it, and is refused.
+
+    Parameters
+    ----------
+    estimator : estimator with ``kneighbors``, default=None
+        Gives the first ranking. None is ``Retriever(metric="cosine")``.
+    K : int, default=1000
+        The number of hits that are reordered.
+    alpha : float, default=0.1
+        The ridge penalty. Raise it if many labels are wrong.
+    max_samples : int, default=10000
+        The most stored vectors that vote, drawn evenly from the classes. The memory that `fit`
+        takes grows with its square.
+    random_state : int, RandomState or None, default=0
+        Seeds that draw.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted clone of `estimator`.
+    ridge_ : KernelRidge
+    labels_ : ndarray of shape (n_samples_fit_,)
+    classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> from sktexton import LabelReRanker, Retriever
+    >>> ranker = LabelReRanker(Retriever(metric="euclidean"))
+    >>> ranker = ranker.fit([[0.0], [0.4], [0.6], [0.7]], ["a", "a", "b", "b"])
+    >>> ranker.kneighbors([[0.33]], return_distance=False)
+    array([[1, 0, 2, 3]])
+    """
+
+    _needs_labels = True
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        K: int = 1000,
+        *,
+        alpha: float = 0.1,
+        max_samples: int = 10_000,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.K = K
+        self.alpha = alpha
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Store vectors of shape (n_samples, n_features) and their labels, which are required."""
+        check_positive(self.alpha, "alpha")
+        check_integer(self.max_samples, "max_samples", 1)
+        rng = check_seed(self.random_state)
+        X = self._fit_estimator(X, y, Retriever(metric="cosine"))
+        classes = np.unique(self.labels_, return_inverse=True)[1]
+        voters = _even_sample(classes, self.max_samples, rng)
+
+        # Classes with one voter or none share the last axis, which `_order` treats apart.
+        is_voted_on = np.bincount(classes[voters], minlength=len(self.classes_)) > 1
+        self._axes = np.where(is_voted_on, np.cumsum(is_voted_on) - 1, is_voted_on.sum())[classes]
+        axes = self._axes[voters]
+        targets = np.zeros((len(voters), is_voted_on.sum() + 1), X.dtype)
+        targets[np.arange(len(voters)), axes] = np.bincount(axes)[axes] ** -BALANCE
+
+        features = _compress(X[voters])
+        self._mean = features.mean(axis=0)
+        gamma = 1 / (float(features.var(axis=0).sum()) or 1.0)
+        self.ridge_ = KernelRidge(self.alpha, kernel="rbf", gamma=gamma)
+        self.ridge_.fit(features - self._mean, targets)
+        return self
+
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+        if X is None:
+            raise ValueError(
+                "Leave-one-out would leak: LabelReRanker was fitted on each query's own label. "
+                "Pass held-out queries, or use cross-validation."
+            )
+        return super()._rank(X, n_hits)
+
+    def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        votes = normalize(self.ridge_.predict(_compress(queries) - self._mean))
+        votes[:, -1] = votes.max(axis=1)
+        return promote(distances, VOTE_WEIGHT * np.take_along_axis(votes, self._axes[indices], 1))
+
+
+def _compress(X: np.ndarray) -> np.ndarray:
+    """Put counts on a log scale, so that the largest do not decide. Unit vectors barely change."""
+    return np.arcsinh(X)
+
+
+def _even_sample(classes: np.ndarray, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
+    """Take a random member of each class in turn, until there are enough."""
+    order = np.lexsort((rng.random(len(classes)), classes))
+    turn = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
+    return np.sort(order[np.argsort(turn, kind="stable")[:n_samples]])
