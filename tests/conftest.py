@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from sktexton.datasets import load_samples
 
@@ -22,3 +23,15 @@ def data_folder():
     if not os.environ.get("SKTEXTON_DATA"):
         pytest.skip("SKTEXTON_DATA does not name the folder of benchmark images")
     return Path(os.environ["SKTEXTON_DATA"])
+
+
+@pytest.fixture
+def folder(tmp_path, samples):
+    """Six classes of four tiles, as CLASS/NUMBER.png."""
+    root = tmp_path / "tiles"
+    for number in range(24):
+        label = number // 4
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        tile = samples[0][32 * label + number % 4]
+        Image.fromarray(tile).save(root / str(label) / f"{number}.png")
+    return root

@@ -1,0 +1,5 @@
+"""The ``sktexton`` command."""
+
+from .commands import main
+
+__all__ = ["main"]

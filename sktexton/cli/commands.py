@@ -1,0 +1,219 @@
+"""The commands and their arguments.
+
+Each command imports what it needs when it runs, so that ``--help`` is instant.
+"""
+
+import logging
+import sys
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sktexton
+
+from . import terminal
+
+METHODS = ["embedding", "mth", "mtcd", "tcm", "tfiif"]
+FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+IMAGE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+folder_argument = click.argument(
+    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+index_option = click.option(
+    "--index", "index_file", type=FILE, help="Keep the index here, not in FOLDER/.sktexton.db."
+)
+update_option = click.option("--no-update", is_flag=True, help="Use the index as it is.")
+
+
+def format_option(*extra: str) -> Any:
+    choices = click.Choice(["text", "json", *extra])
+    return click.option("--format", "style", type=choices, default="text", show_default=True)
+
+
+def not_a_picture(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
+    """Refuse an output name with the wrong ending, such as a query that landed after --html."""
+    endings = (".html", ".htm") if parameter.name == "html" else (".npz",)
+    if path is not None and path.resolve().suffix.lower() not in endings:
+        raise click.BadParameter(f"{str(path)!r} must end in {endings[0]}.")
+    return path
+
+
+class OneLineErrors(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        kwargs["standalone_mode"] = False
+        try:
+            sys.exit(super().main(*args, **kwargs))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.ClickException as error:
+            message, status = error.format_message(), error.exit_code
+        except click.Abort:
+            message, status = "Interrupted.", 130
+        except OSError as error:
+            where = f": {str(error.filename)!r}" if error.filename else ""
+            message, status = f"{error.strerror or error}{where}.", 1
+        except Exception as error:
+            message, status = str(error) or type(error).__name__, 1
+        terminal.note(f"Error: {message}")
+        sys.exit(status)
+
+
+@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(sktexton.__version__)
+def main() -> None:
+    """Find look-alikes in a folder of images."""
+    # A file that the decoders complain of is either read or reported as skipped.
+    warnings.filterwarnings("ignore", module="PIL")
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+
+
+@main.command()
+@click.option(
+    "--html",
+    type=FILE,
+    callback=not_a_picture,
+    default="sktexton-demo.html",
+    show_default=True,
+    help="Where to write the page.",
+)
+@format_option()
+def demo(html: Path, style: str) -> None:
+    """Search the built-in samples, and write a page of the hits."""
+    from .demo import run_demo
+
+    run_demo(html, style)
+
+
+@main.command()
+@folder_argument
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    help="The descriptor, which the index remembers.  [default: embedding]",
+)
+@index_option
+@format_option()
+def index(folder: Path, method: str | None, index_file: Path | None, style: str) -> None:
+    """Build or update the index of FOLDER."""
+    report = _open(folder, index_file, method).update()
+    if style == "json":
+        terminal.print_json(asdict(report))
+    else:
+        terminal.note_skipped(report.skipped)
+        click.echo(terminal.summary(report))
+
+
+@main.command()
+@folder_argument
+@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, type=IMAGE)
+@click.option("-n", type=click.IntRange(1), default=12, show_default=True, help="How many hits.")
+@click.option(
+    "--unlike",
+    metavar="IMAGE",
+    type=IMAGE,
+    multiple=True,
+    help="Move away from this image. May be repeated.",
+)
+@click.option("--html", type=FILE, callback=not_a_picture, help="Also write a page of thumbnails.")
+@update_option
+@index_option
+@format_option("paths", "paths0")
+def search(
+    folder: Path,
+    queries: tuple[Path, ...],
+    n: int,
+    unlike: tuple[Path, ...],
+    html: Path | None,
+    no_update: bool,
+    index_file: Path | None,
+    style: str,
+) -> None:
+    """Print the images in FOLDER that look most like all of the QUERY images.
+
+    --format paths prints one path a line, and paths0 ends each with a NUL, for xargs -0.
+    """
+    from ..images import image_area
+
+    for query in queries + unlike:
+        image_area(query)  # A bad query should fail before a long update, not after it.
+    hits = _updated(folder, index_file, no_update).search(queries, n, unlike=unlike)
+    if html:
+        from .page import Card, write_page
+
+        examples = [Card(path, str(path), "Like") for path in queries]
+        examples += [Card(path, str(path), "Unlike") for path in unlike]
+        cards = [
+            Card(h.path, str(h.path.relative_to(folder)), f"#{h.rank}", h.distance) for h in hits
+        ]
+        write_page(html, f"Look-alikes in {folder.resolve().name}", examples, cards)
+    terminal.print_hits(hits, style)
+
+
+@main.command()
+@folder_argument
+@click.option(
+    "-n",
+    type=click.IntRange(1),
+    help="The scope of precision and recall.  [default: 12, or fewer for small classes]",
+)
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice(METHODS),
+    multiple=True,
+    default=METHODS,
+    help="A method to score. May be repeated.  [default: all]",
+)
+@format_option()
+def evaluate(folder: Path, n: int | None, methods: tuple[str, ...], style: str) -> None:
+    """Compare the methods on FOLDER, which has a subfolder for each class."""
+    from .evaluate import run_evaluation
+
+    run_evaluation(folder, n, methods, style)
+
+
+@main.command()
+@folder_argument
+@click.argument("file", metavar="FILE.npz", type=FILE, callback=not_a_picture)
+@update_option
+@index_option
+@format_option()
+def export(folder: Path, file: Path, no_update: bool, index_file: Path | None, style: str) -> None:
+    """Write the arrays 'paths', relative to FOLDER, and 'vectors' for other tools."""
+    import numpy as np
+
+    paths, vectors = _updated(folder, index_file, no_update).vectors()
+    with file.open("wb") as output:
+        np.savez(output, paths=paths, vectors=vectors)
+    if style == "json":
+        terminal.print_json({"file": file, "images": len(paths), "values": vectors.shape[1]})
+    else:
+        click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
+
+
+def _open(
+    folder: Path, index_file: Path | None, method: str | None = None
+) -> "sktexton.ImageIndex":
+    return sktexton.ImageIndex(folder, index_file, method=method, verbose=sys.stderr.isatty())
+
+
+def _updated(folder: Path, index_file: Path | None, no_update: bool) -> "sktexton.ImageIndex":
+    from ..index import IndexBusyError
+
+    image_index = _open(folder, index_file)
+    if not no_update:
+        try:
+            report = image_index.update()
+        except IndexBusyError as error:
+            terminal.note(f"{error} Using what it has finished so far.")
+        else:
+            terminal.note_skipped(report.skipped)
+            if report.added or report.changed or report.removed:
+                terminal.note(terminal.summary(report))
+    return image_index

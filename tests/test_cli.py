@@ -1,0 +1,161 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from sktexton import ImageIndex, Retriever, pipelines
+from sktexton.cli import commands, main
+from sktexton.datasets import load_folder
+from sktexton.index._store import open_store
+from sktexton.metrics import mean_average_precision_scorer, precision_at_r_scorer
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def run_json(*arguments):
+    return json.loads(run(*arguments, "--format", "json").stdout)
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(file.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "sktexton", "search", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"sklearn", "numba", "numpy"}
+    assert list(pipelines.METHODS) == commands.METHODS
+
+
+def test_demo(tmp_path):
+    assert "Precision at 12" in run("demo").stdout
+    assert len(Page(tmp_path / "sktexton-demo.html").sources) == 13
+
+
+def test_index(folder):
+    (folder / "empty.jpg").touch()
+    skipped = [{"path": str(folder / "empty.jpg"), "reason": "the file is empty"}]
+    expected = {"added": 24, "changed": 0, "removed": 0, "unchanged": 0, "skipped": skipped}
+    assert run_json("index", folder, "--method", "mth") == expected
+    result = run("index", folder)
+    assert result.stdout == "0 added, 0 changed, 0 removed, 24 unchanged, 1 skipped\n"
+    assert result.stderr == f"Skipped {folder / 'empty.jpg'}: the file is empty\n"
+
+
+def test_search_updates_unless_told_not_to(folder):
+    query = folder / "0/0.png"
+    hits = run_json("search", folder, query, "--index", "i.db")
+    assert [list(hit) for hit in hits] == [["rank", "path", "distance"]] * 12
+    assert [hit["rank"] for hit in hits] == list(range(1, 13))
+    assert not (folder / ".sktexton.db").exists()
+    shutil.copy(query, folder / "copy.png")
+    search = ["search", folder, query, "--index", "i.db", "-n", 1, "--format", "paths"]
+    assert run(*search, "--no-update").stdout == hits[0]["path"] + "\n"
+    assert run(*search).stdout == f"{folder / 'copy.png'}\n"
+
+
+def test_several_queries_and_unlike(folder):
+    def classes(*arguments):
+        return [Path(hit["path"]).parent.name for hit in run_json("search", folder, *arguments)]
+
+    both = folder / "0/0.png", folder / "1/4.png"
+    assert set(classes(*both, "-n", 6)) == {"0", "1"}
+    assert classes(*both, "--unlike", folder / "0/1.png", "-n", 3) == ["1"] * 3
+
+
+def test_search_answers_while_another_process_writes(folder):
+    run("index", folder, "--method", "mth")
+    with open_store(folder / ".sktexton.db", write=True):
+        assert len(run_json("search", folder, folder / "0/0.png")) == 12
+        assert "Another process" in run("index", folder, status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_stay_text(folder, tmp_path):
+    name = os.fsdecode(b'"><script>{{7*7}}&amp;\x1b[31m\n\xe2\x80\xae\xff \xe5\xb8\x83.png')
+    shown = r'"><script>{{7*7}}&amp;\x1b[31m\n\u202e\udcff 布.png'
+    shutil.copy(folder / "0/0.png", folder / name)
+    search = ["search", folder, folder / "0/0.png", "-n", 1]
+    assert run(*search, "--html", "hits.html").stdout == f"  1   0.0000  {folder}/{shown}\n"
+    assert run(*search, "--format", "paths").stdout == f"{folder}/{shown}\n"
+    assert run(*search, "--format", "paths0").stdout_bytes == os.fsencode(folder / name) + b"\0"
+    assert run_json(*search)[0]["path"] == str(folder / name)
+    page = Page(tmp_path / "hits.html")
+    assert shown in page.text
+    assert "script" not in page.tags
+    assert [source[:11] for source in page.sources] == ["data:image/"] * 2
+
+
+def test_evaluate_agrees_with_the_scorers(folder):
+    paths, labels = load_folder(folder, return_X_y=True)
+    (folder / "0/cut.png").write_bytes((folder / "0/0.png").read_bytes()[:999])
+    report = run_json("evaluate", folder)
+    assert "Leave-one-out: 24 queries" in report["protocol"]
+    assert [row["method"] for row in report["results"]] == commands.METHODS
+    for row in report["results"]:
+        pipeline = pipelines.make_retrieval_pipeline(row["method"]).fit(paths, labels)
+        assert row["precision"] == pytest.approx(precision_at_r_scorer(3)(pipeline, None))
+        expected = mean_average_precision_scorer()(pipeline, None)
+        assert row["mean_average_precision"] == pytest.approx(expected)
+    assert "P@2" in run("evaluate", folder, "-n", 2, "--method", "tcm").stdout
+
+
+def test_export(folder):
+    run("export", folder, "out.npz")
+    with np.load("out.npz") as arrays:
+        paths, vectors = arrays["paths"], arrays["vectors"]
+    nearest = Retriever(1, metric="cosine").fit(vectors).kneighbors()[1][0, 0]
+    assert ImageIndex(folder).search([folder / paths[0]])[0].path == folder / paths[nearest]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("index nowhere", "does not exist"),
+        ("index tiles --method sift", "sift"),
+        ("index tiles --index nowhere/i.db", "Cannot write the index"),
+        ("search tiles", "Missing argument"),
+        ("search tiles notes.png", "notes.png.*not an image"),
+        ("search tiles tiles/0/0.png --no-update", "no index"),
+        ("search tiles tiles/0/0.png -n 0", "-n"),
+        ("search tiles --html tiles/0/0.png tiles/0/1.png", "must end in .html"),
+        ("search tiles tiles/0/0.png --html nowhere/a.html", "nowhere/a.html"),
+        ("export tiles tiles/0/0.png", "must end in .npz"),
+        ("evaluate tiles/0", "two subfolders"),
+    ],
+)
+def test_an_error_is_one_line(folder, arguments, cause):
+    Path("notes.png").write_text("notes")
+    result = CliRunner().invoke(main, arguments.split(), catch_exceptions=False)
+    assert result.exit_code != 0
+    assert result.stdout == ""
+    assert re.fullmatch(f"(24 added.*\n)?Error: .*{cause}.*\n", result.stderr)
