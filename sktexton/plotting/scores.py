@@ -1,0 +1,160 @@
+"""Precision and recall, by scope and by class."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+
+from .._validation import check_integer
+from ..metrics import precision_at_r, recall_at_r
+from ..metrics.scorers import ranked_labels
+from ._axes import as_text, axes_grid, protocol
+
+LINE_STYLES = ["solid", "dashed", "dashdot", "dotted"]
+
+
+class ScopeDisplay:
+    """Precision and recall against the number of hits, for several methods.
+
+    Parameters
+    ----------
+    precision, recall : dict from a method's name to an array of shape (max_r,)
+        Fractions, at the scopes 1 to `max_r`.
+    protocol : str, default=""
+        Shown in the titles.
+
+    Attributes
+    ----------
+    figure_ : Matplotlib figure
+    ax_ : ndarray of two Matplotlib axes
+    """
+
+    def __init__(
+        self, precision: Mapping[str, Any], recall: Mapping[str, Any], *, protocol: str = ""
+    ) -> None:
+        self.precision, self.recall, self.protocol = precision, recall, protocol
+
+    @classmethod
+    def from_estimators(
+        cls,
+        estimators: Mapping[str, Any],
+        X: Any = None,
+        y: Any = None,
+        *,
+        max_r: int = 30,
+        ax: Any = None,
+    ) -> Self:
+        """Score and draw.
+
+        Parameters
+        ----------
+        estimators : dict from a name to an estimator that was fitted with labels
+        X, y : queries and their labels, default=None
+            None is leave-one-out on the stored images.
+        max_r : int, default=30
+        ax : two Matplotlib axes, default=None
+        """
+        precision, recall, scopes = {}, {}, range(1, max_r + 1)
+        for name, estimator in estimators.items():
+            labels, ranked, counts = _rank(estimator, X, y, max_r)
+            precision[name] = np.array([precision_at_r(labels, ranked, r) for r in scopes])
+            recall[name] = np.array(
+                [recall_at_r(labels, ranked, r, n_relevant=counts) for r in scopes]
+            )
+        return cls(precision, recall, protocol=protocol(X)).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on two axes, or on a new figure."""
+        self.ax_ = axes_grid(ax, (1, 2), (9, 3.6))[0]
+        self.figure_ = self.ax_[0].figure
+        measures = {"Precision": self.precision, "Recall": self.recall}
+        for axes, (measure, curves) in zip(self.ax_, measures.items(), strict=True):
+            for (name, values), style in zip(curves.items(), cycle(LINE_STYLES)):
+                scopes = np.arange(1, len(values) + 1)
+                axes.plot(scopes, 100 * np.asarray(values), linestyle=style, label=as_text(name))
+            axes.set(xlabel="Number of hits", ylabel=f"{measure}, %", ylim=(0, 102))
+            axes.set_title(_title(measure, self.protocol))
+            axes.locator_params("x", integer=True)
+            axes.grid(alpha=0.3)
+        self.ax_[1].legend()
+        return self
+
+
+class ClassPrecisionDisplay:
+    """Precision for the queries of each class, as sorted bars.
+
+    Parameters
+    ----------
+    classes : list of str
+    precision : array-like of shape (n_classes,)
+        Fractions.
+    r : int
+        The scope that they were measured at.
+    protocol : str, default=""
+        Shown in the title.
+
+    Attributes
+    ----------
+    figure_ : Matplotlib figure
+    ax_ : Matplotlib axes
+    """
+
+    def __init__(
+        self, classes: Sequence[Any], precision: Any, *, r: int, protocol: str = ""
+    ) -> None:
+        self.classes, self.precision, self.r, self.protocol = classes, precision, r, protocol
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any = None,
+        y: Any = None,
+        *,
+        r: int = 12,
+        target_names: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Score and draw.
+
+        Parameters
+        ----------
+        estimator : estimator that was fitted with labels
+        X, y : queries and their labels, default=None
+            None is leave-one-out on the stored images.
+        r : int, default=12
+        target_names : list or dict, default=None
+            The name of each label, as the loaders give them.
+        ax : Matplotlib axes, default=None
+        """
+        labels, ranked, _ = _rank(estimator, X, y, r)
+        classes = np.unique(labels).tolist()
+        precision = [precision_at_r(labels[labels == c], ranked[labels == c], r) for c in classes]
+        names = classes if target_names is None else [target_names[c] for c in classes]
+        return cls(names, np.array(precision), r=r, protocol=protocol(X)).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on the given axes, or on a new figure."""
+        self.ax_ = axes_grid(ax, (1, 1), (6.5, 1.2 + 0.24 * len(self.classes)))[0, 0]
+        self.figure_ = self.ax_.figure
+        order = np.argsort(self.precision, kind="stable")
+        names = [as_text(self.classes[i]) for i in order]
+        bars = self.ax_.barh(
+            range(len(order)), 100 * np.asarray(self.precision)[order], tick_label=names
+        )
+        self.ax_.bar_label(bars, fmt="%.0f", padding=3)
+        self.ax_.set(
+            xlabel=f"Precision at {self.r}, %", xlim=(0, 108), ylim=(-0.7, len(order) - 0.3)
+        )
+        self.ax_.set_title(_title("Precision by class", self.protocol))
+        return self
+
+
+def _rank(estimator: Any, X: Any, y: Any, r: int) -> list[np.ndarray]:
+    check_integer(r, "The scope", 1)
+    return [np.concatenate(parts) for parts in zip(*ranked_labels(estimator, X, y, r), strict=True)]
+
+
+def _title(subject: str, protocol: str) -> str:
+    return f"{subject} ({as_text(protocol)})" if protocol else subject
