@@ -1,0 +1,51 @@
+"""Hand the embedding to an approximate FAISS index, and measure its recall and speed.
+
+Usage: python examples/approximate_search.py FOLDER
+
+FOLDER holds a few thousand images or more. Every 10th is a held-out query. Recall is the share of
+the exact top 12 that the index finds. It needs faiss-cpu, which sktexton itself does not.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from sktexton import Retriever, TextonEmbedding
+from sktexton.images import is_image_name
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path)
+paths = sorted(path for path in parser.parse_args().folder.rglob("*") if is_image_name(path.name))
+embedding = TextonEmbedding(n_jobs=-1)
+stored = embedding.fit_transform([path for i, path in enumerate(paths) if i % 10])
+queries = embedding.transform(paths[::10])
+
+
+def best_time(search):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        hits = search()[1]
+        times.append(time.perf_counter() - start)
+    return hits, min(times)
+
+
+retriever = Retriever(metric="cosine").fit(stored)
+exact, exact_time = best_time(lambda: retriever.kneighbors(queries))
+
+# The vectors have unit length, so the inner product is the cosine.
+n_lists = int(np.sqrt(len(stored)))
+index = faiss.index_factory(stored.shape[1], f"IVF{n_lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+index.train(stored)
+index.add(stored)
+faiss.omp_set_num_threads(1)
+
+print(f"{len(queries)} queries in {len(stored)} vectors and {n_lists} lists, on one core\n")
+print("| Lists probed | Recall of the exact top 12 | Speed, against `Retriever` |\n|---|---|---|")
+for index.nprobe in (1, 4, 16):
+    found, seconds = best_time(lambda: index.search(queries, 12))
+    recall = np.mean([np.isin(truth, hits) for truth, hits in zip(exact, found, strict=True)])
+    print(f"| {index.nprobe} | {recall:.1%} | {exact_time / seconds:.1f} times |")

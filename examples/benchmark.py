@@ -1,0 +1,309 @@
+"""Measure speed and memory, each figure beside its peer from the same run.
+
+Usage: python examples/benchmark.py DATA_FOLDER [SECTION ...]
+
+DATA_FOLDER holds wang/ and corel10k/. Without sections, all of them run, for about ten minutes.
+It needs the "bench" extra and Linux or macOS. Work is on one core unless its row says otherwise.
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+import sktexton
+from sktexton.datasets import load_corel, load_wang
+
+
+def row(work, figure, peer=""):
+    print(f"| {work} | {figure} | {peer} |", flush=True)
+
+
+def race(*jobs, rounds=7):
+    """Return each job's best time. They take turns, so that a slow spell hits them all."""
+    times = []
+    for _ in range(rounds + 1):
+        for job in jobs:
+            start = time.perf_counter()
+            job()
+            times.append(time.perf_counter() - start)
+    return np.reshape(times, (-1, len(jobs)))[1:].min(axis=0)
+
+
+def peak_bytes(job):
+    """Return the most that Python, NumPy and Numba hold for a job at once."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def _timed_with_peak(job):
+    start = time.perf_counter()
+    job()
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def in_new_process(function, *arguments):
+    """Return the seconds that a call takes in a process of its own, and its peak memory."""
+    # A child inherits its parent's peak, and the fork server's is small.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        seconds, peak = pool.submit(_timed_with_peak, partial(function, *arguments)).result()
+    return seconds, f"{seconds:.0f} s, {peak / 1e9:.2f} GB"
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return partial(
+        subprocess.run, command, check=True, capture_output=True, env=os.environ | environment
+    )
+
+
+def decode(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def decode_all(paths):
+    for path in paths:
+        decode(path)
+
+
+def skimage_glcm(rgb):
+    from skimage.feature import graycomatrix, graycoprops
+
+    grey = ((rgb @ np.array([9798, 19235, 3735]) + 16384) >> 15).astype(np.uint8)
+    matrix = graycomatrix(grey, [1], np.radians([0, 45, 90, 135]), normed=True)
+    values = [graycoprops(matrix, name)[0] for name in ("energy", "contrast", "correlation")]
+    return np.hstack([*values, graycoprops(matrix, "entropy")[0] / np.log(2)])
+
+
+def mahotas_tcm(rgb):
+    import mahotas
+
+    codes = 32 * (rgb[..., 0] >> 5) + 4 * (rgb[..., 1] >> 5) + (rgb[..., 2] >> 6)
+    ends, kept = (slice(None, -1), slice(1, None)), np.zeros(codes.shape, bool)
+    corners = [(rows, columns) for rows in ends for columns in ends]
+    for corner in corners:
+        kept[corner] |= sum(codes[corner] == codes[other] for other in corners) >= 3
+    return mahotas.features.haralick(codes * kept).mean(axis=0)
+
+
+def extraction(folder):
+    everything = load_wang(folder / "wang").data
+    paths = everything[::4]
+    arrays = [decode(path) for path in paths]
+    embedding = sktexton.TextonEmbedding().fit(everything)
+    jobs = {
+        "MTH, from an array": (sktexton.MTHTransformer().fit(arrays), arrays),
+        "Texton counts, from an array": (sktexton.TextonCounter().fit(arrays), arrays),
+        "MTCD, from an array": (sktexton.MTCDTransformer().fit(arrays), arrays),
+        "`TextonEmbedding`, from the file": (embedding, paths),
+    }
+    for name, (transformer, X) in jobs.items():
+        ours, unit = race(partial(transformer.transform, X), partial(decode_all, paths))
+        row(name, f"{ours / unit:.2f} decodes", f"a decode: {1000 * unit / len(paths):.2f} ms")
+
+    few = arrays[::5]
+    for name, transformer, peer, function in [
+        ("GLCM", sktexton.GLCMTransformer(), "scikit-image", skimage_glcm),
+        ("TCM", sktexton.TCMTransformer(), "mahotas", mahotas_tcm),
+    ]:
+        np.testing.assert_allclose(transformer.fit_transform(few), list(map(function, few)), 1e-6)
+        ours, theirs = race(
+            partial(transformer.transform, few), lambda f=function: list(map(f, few)), rounds=3
+        )
+        row(f"{name}, from an array", f"{theirs / ours:.0f} times faster", f"{peer}, same values")
+
+    for name, transformer in [
+        ("MTCD", jobs["MTCD, from an array"][0]),
+        ("The embedding", embedding),
+    ]:
+        runs = [
+            lambda t=transformer, n=n: t.set_params(n_jobs=n).transform(everything) for n in (1, 2)
+        ]
+        one, two = race(*runs, rounds=3)
+        row(f"{name} from files, two threads", f"{one / two:.2f} times faster", "one thread")
+
+
+def search(folder):
+    import faiss
+    from scipy.spatial.distance import cdist
+
+    faiss.omp_set_num_threads(1)
+    paths = [*load_corel(folder / "corel10k").data, *load_wang(folder / "wang").data][:10_500]
+    is_query = np.arange(len(paths)) % 21 == 0
+    mth = sktexton.MTHTransformer(n_jobs=-1).fit_transform(paths)
+    embedded = sktexton.TextonEmbedding(n_jobs=-1).fit(paths[::10]).transform(paths)
+    for name, X, metric, flat in [
+        ("weighted L1 on MTH", mth, "weighted_l1", faiss.IndexFlat(82, faiss.METRIC_Canberra)),
+        ("cosine on the embedding", embedded, "cosine", faiss.IndexFlatIP(256)),
+    ]:
+        queries, stored = X[is_query], X[~is_query]
+        flat.add(stored.astype(np.float32))
+        ours = [sktexton.Retriever(metric=metric, n_jobs=n).fit(stored) for n in (1, 2)]
+        jobs = [partial(retriever.kneighbors, queries) for retriever in ours]
+        with threadpool_limits(1):
+            one, two, theirs = race(*jobs, partial(flat.search, queries.astype(np.float32), 12))
+        work = f"Top 12 by {name}, 500 queries in 10,000"
+        row(work, f"{theirs / one:.2f} times faster ({1000 * one:.0f} ms)", "FAISS's flat index")
+        if metric == "weighted_l1":
+            one_again, scipy = race(jobs[0], partial(cdist, queries, stored, "canberra"), rounds=3)
+            row("The same", f"{scipy / one_again:.1f} times faster", "SciPy's `cdist`, Canberra")
+        row("The same, two threads", f"{one / two:.2f} times faster", "one thread")
+
+
+def tenfold(name, small, large):
+    base, grown = race(small, large, rounds=2)
+    memory = peak_bytes(large) / peak_bytes(small)
+    row(
+        f"Ten times the {name}",
+        f"{grown / base:.1f} times the time",
+        f"{memory:.1f} times the memory",
+    )
+
+
+def describe_on_many_threads(path):
+    sktexton.MTCDTransformer(n_jobs=32).fit_transform([path] * 64)
+
+
+def fit_embedding(paths):
+    sktexton.TextonEmbedding(n_jobs=2).fit(paths)
+
+
+def fit_graph():
+    X = np.random.default_rng(0).standard_normal((100_000, 256), np.float32)
+    sktexton.GraphReRanker(sktexton.Retriever(metric="cosine", n_jobs=2)).fit(X)
+
+
+def scale(folder):
+    paths = load_wang(folder / "wang").data
+    mtcd = sktexton.MTCDTransformer(n_pixels=None).fit(paths).transform
+    tenfold("images (MTCD)", partial(mtcd, paths[:100]), partial(mtcd, paths))
+    tiled = np.tile(decode(paths[0]), (3, 3, 1))
+    tenfold("pixels (MTCD)", partial(mtcd, [tiled]), partial(mtcd, [np.tile(tiled, (2, 5, 1))]))
+
+    X = 1000 * np.random.default_rng(0).standard_gamma(0.3, (1_000_500, 82), np.float32)
+    queries, stored = X[:500], X[500:]
+
+    def answer(queries, n_stored):
+        return sktexton.Retriever().fit(stored[:n_stored]).kneighbors(queries)
+
+    tenfold("stored vectors", partial(answer, queries, 10**5), partial(answer, queries, 10**6))
+    extra = peak_bytes(partial(answer, queries, 10**6))
+    row("500 queries in 1,000,000 of 82 values", f"{extra / 1e6:.0f} MB extra", "the data: 328 MB")
+    retrievers = [sktexton.Retriever(n_jobs=n).fit(stored) for n in (1, 2)]
+    one, two = race(*(partial(retriever.kneighbors, queries[:1]) for retriever in retrievers))
+    row(
+        "One query in those, two threads",
+        f"{one / two:.2f} times faster",
+        f"one: {1000 * one:.0f} ms",
+    )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        photo = Path(scratch, "photo.jpg")
+        Image.fromarray(tiled).resize((6000, 4000)).save(photo)
+        row(
+            "MTCD of 64 photos of 24 megapixels, 32 threads",
+            in_new_process(describe_on_many_threads, photo)[1],
+        )
+    corel = load_corel(folder / "corel10k").data
+    row("Fitting the embedding on Corel-10k, two cores", in_new_process(fit_embedding, corel)[1])
+    row("Fitting `GraphReRanker` on 100,000 vectors, two cores", in_new_process(fit_graph)[1])
+
+
+def start_up(folder):
+    imports = "from sktexton import make_retrieval_pipeline, retrieve"
+    ours, theirs = race(
+        python("-c", imports), python("-c", "import sklearn.neighbors, numba"), rounds=3
+    )
+    row("Importing the estimators", f"{ours:.2f} s", f"scikit-learn and Numba: {theirs:.2f} s")
+    paths = list(load_wang(folder / "wang").data[:3])
+    for method in ("mth", "embedding"):
+        program = f"{imports}; retrieve(make_retrieval_pipeline({method!r}).fit({paths}), {paths})"
+        with tempfile.TemporaryDirectory() as cache:
+            job, start = python("-c", program, NUMBA_CACHE_DIR=cache), time.perf_counter()
+            job()
+            cold = time.perf_counter() - start
+            warm = race(job, rounds=1)[0]
+        row(
+            f"A whole program on three images, {method}",
+            f"{warm:.1f} s",
+            f"cold cache: {cold:.0f} s",
+        )
+
+
+def update(folder):
+    sktexton.ImageIndex(folder).update()
+
+
+def index(folder):
+    rng, photos = np.random.default_rng(0), load_wang(folder / "wang").data
+    with tempfile.TemporaryDirectory() as scratch:
+        small, large = Path(scratch, "small"), Path(scratch, "large")
+        for number, path in enumerate(photos):
+            (small / str(number)).mkdir(parents=True)
+            rgb = decode(path)
+            for i, (y, x) in enumerate(rng.integers(160, size=(100, 2))):
+                Image.fromarray(rgb[y : y + 96, x : x + 96]).save(small / f"{number}/{i}.jpg")
+        first, cost = in_new_process(update, small)
+        row("The first index of 100,000 images of 96x96, two cores", cost)
+        again, searched, floor = race(
+            python("-m", "sktexton", "index", small),
+            python("-m", "sktexton", "search", small, photos[0], "--no-update"),
+            python("-c", "import sklearn.neighbors, numba"),
+            rounds=3,
+        )
+        row("An update with nothing new", f"{again:.1f} s", f"{again / first:.1%} of the first")
+        row(
+            "A `--no-update` search",
+            f"{searched:.2f} s",
+            f"importing scikit-learn and Numba: {floor:.2f} s",
+        )
+
+        # A mosaic of photos at twice their size has about the detail that a camera's file has.
+        large.mkdir()
+        wide = [rgb for rgb in map(decode, photos) if rgb.shape[1] == 384]
+        for i in range(100):
+            mosaic = np.vstack(
+                [np.hstack([wide[j] for j in line]) for line in rng.choice(len(wide), (6, 6))]
+            )
+            Image.fromarray(mosaic).resize((4000, 3000)).save(large / f"{i}.jpg", quality=90)
+        files = iter(Path(scratch, f"{i}.db") for i in range(2))
+        ours, theirs = race(
+            lambda: sktexton.ImageIndex(large, next(files), n_jobs=1).update(),
+            lambda: decode_all(large.iterdir()),
+            rounds=1,
+        )
+        row(
+            "The first index of 100 JPEGs of 12 megapixels",
+            f"{ours / theirs:.2f} of the time",
+            "decoding them in full",
+        )
+
+
+SECTIONS = {section.__name__: section for section in (extraction, search, scale, start_up, index)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_folder", type=Path)
+    parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
+    arguments = parser.parse_args()
+    for section in [SECTIONS[name] for name in arguments.sections or SECTIONS]:
+        print(f"\n| {section.__name__} | Measured | Beside |\n|---|---|---|")
+        section(arguments.data_folder)
