@@ -137,7 +137,7 @@ def extraction(folder):
         runs = [
             lambda t=transformer, n=n: t.set_params(n_jobs=n).transform(everything) for n in (1, 2)
         ]
-        one, two = race(*runs, rounds=3)
+        one, two = race(*runs, rounds=2)
         row(f"{name} from files, two threads", f"{one / two:.2f} times faster", "one thread")
 
 

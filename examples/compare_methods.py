@@ -30,11 +30,18 @@ SETS = {
     "Wang P@20": (load_wang, "wang", 5, 20),
     "Batik300 P@5": (load_batik300, "batik300", 6, 5),
 }
+
+
+def without(block):
+    return {"_block_weights": TextonEmbedding._block_weights | {block: 0}}
+
+
 PARTS = {
     "All parts": {},
-    "No fixed textons": {"_block_weights": {"fixed": 0, "small": 1, "large": 0.7}},
-    "No learned 4x4 textons": {"_block_weights": {"fixed": 0.7, "small": 0, "large": 0.7}},
-    "No learned 8x8 textons": {"_block_weights": {"fixed": 0.7, "small": 1, "large": 0}},
+    "No colour histogram": without("colors"),
+    "No fixed textons": without("fixed"),
+    "No learned 4x4 textons": without("small"),
+    "No learned 8x8 textons": without("large"),
     "No neighbours in the projection": {"_n_neighbors": 0},
     "No altered copies in the projection": {"_n_copies": 0},
 }

@@ -136,8 +136,9 @@ def open_rgb(
             )
         size = _working_size(width, height, n_pixels, min_side)
         if image is not source and isinstance(image, Image.Image):
-            # JPEG can decode at a fraction of its size. With a margin of two, little is lost.
-            image.draft(None, (2 * size[0], 2 * size[1]))
+            image.draft(
+                None, size
+            )  # JPEG can decode at a half, a quarter or an eighth of its size.
         with _BUDGET.reserve(max(math.prod(_size(image)), math.prod(size))):
             if image is source and isinstance(image, Image.Image):
                 with _CALLERS_IMAGES:

@@ -57,3 +57,10 @@ def test_fit_reads_a_bounded_sample(samples, monkeypatch):
     monkeypatch.setattr(embedding, "PROJECTION_IMAGES", 10)
     TextonEmbedding().fit(samples[0])
     assert len(read) == 10
+
+
+def test_plain_swatches_rank_by_colour(rng):
+    colors = np.repeat(rng.integers(20, 235, (10, 3)), 2, axis=0) + rng.integers(-9, 9, (20, 3))
+    swatches = [np.full((32, 32, 3), color, np.uint8) for color in colors]
+    nearest = retrieve(make_retrieval_pipeline().fit(swatches), None, 1)[1].ravel()
+    assert np.mean(nearest == np.arange(20) ^ 1) >= 0.8

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sktexton._kernels import patterns, responses, windows
+from sktexton._kernels.colors import soft_colors
 from sktexton._kernels.maps import grey_map
 from sktexton._kernels.projection import project
 from sktexton.images import read_only
@@ -104,6 +105,15 @@ def test_fixed_textons(rgb):
                 expected.append(np.sqrt(np.bincount(patterns.CLASSES, counts) / counts.sum()))
         grey = np.floor(block_means(grey) + 0.5)
     assert_allclose(patterns.fixed_textons(rgb), np.ravel(expected), atol=1e-6)
+
+
+def test_soft_colors(rgb):
+    pixels = rgb[::7, ::7].reshape(-1, 3).T
+    shares = np.stack([np.interp(pixels, [0, 127.5, 255], level) for level in np.eye(3)], axis=2)
+    expected = np.einsum("pr,pg,pb->rgb", *shares).ravel() / pixels.shape[1]
+    assert_allclose(soft_colors(rgb) ** 2, expected, atol=1e-6)
+    red = read_only(np.array([[[255, 0, 0]]], np.uint8))
+    assert soft_colors(red).tolist() == np.eye(27)[18].tolist()
 
 
 def test_patterns_by_hand():

@@ -100,7 +100,7 @@ def test_a_grown_index_scores_like_one_built_at_once(tmp_path, samples):
     grown = ImageIndex(tmp_path)
     for i, image in enumerate(samples[0]):
         Image.fromarray(image).save(tmp_path / f"{i:03}.png")
-        if i + 1 in (1, 5, 30, 130, 192):
+        if i + 1 in (1, 5, 30, 154, 192):
             grown.update()
     at_once = ImageIndex(tmp_path, tmp_path / "other.db")
     at_once.update()

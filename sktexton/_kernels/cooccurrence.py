@@ -29,23 +29,36 @@ def _entropy(counts: np.ndarray) -> float:
 
 
 @kernel
-def _add_pairs(levels: np.ndarray, down: int, right: int, matrix: np.ndarray) -> None:
-    """Add each (pixel, neighbour) pair to its cell of the flat matrix."""
+def _count_pairs(levels: np.ndarray, offsets: tuple[tuple[int, int], ...]) -> np.ndarray:
+    """Return a flat matrix of (pixel, neighbour) counts for each offset.
+
+    In a plain area each addition waits for the last, and several matrices at once hide that wait.
+    In a busy one, a single matrix fits the cache better.
+    """
     height, width = levels.shape
-    cells = np.empty(width - abs(right), uint16)
-    for y in range(height - down):
-        row, neighbors = levels[y, max(-right, 0) :], levels[y + down, max(right, 0) :]
-        for x in range(len(cells)):
-            cells[x] = LEVELS * row[x] + neighbors[x]
-        for x in range(len(cells)):
-            matrix[cells[x]] += 1
+    # Pairs that leave the image go to a spare cell. More keep the matrices from lying a power of
+    # two apart and competing for one place in the cache.
+    matrices = np.zeros((len(offsets), LEVELS * LEVELS + 80), uint32)
+    cells = np.full((len(offsets), width), LEVELS * LEVELS, uint32)
+    for y in range(height):
+        for offset, (down, right) in enumerate(offsets):
+            if y + down == height:
+                cells[offset] = LEVELS * LEVELS
+                continue
+            row, neighbors = levels[y, max(-right, 0) :], levels[y + down, max(right, 0) :]
+            for x in range(width - abs(right)):
+                cells[offset, x] = LEVELS * row[x] + neighbors[x]
+        for x in range(width):
+            for offset in range(len(offsets)):
+                matrices[offset, cells[offset, x]] += 1
+    return matrices
 
 
 @kernel
 def _occupied_cells(matrix: np.ndarray) -> np.ndarray:
     cells = np.empty(len(matrix) + 1, uint16)
     n_occupied = uint64(0)
-    for run in range(len(matrix) // RUN):
+    for run in range(LEVELS * LEVELS // RUN):
         bits = uint32(0)
         for j in range(RUN):
             bits = uint32(bits | matrix[RUN * run + j])
@@ -60,15 +73,14 @@ def _occupied_cells(matrix: np.ndarray) -> np.ndarray:
 def glcm_features(grey: np.ndarray) -> np.ndarray:
     """Return energy, contrast, correlation and entropy, each at the four offsets."""
     features = np.empty((4, len(OFFSETS)))
-    matrix = np.zeros(LEVELS * LEVELS, uint32)
-    for column, (down, right) in enumerate(OFFSETS):
-        _add_pairs(grey, down, right, matrix)
+    for column, offset in enumerate(OFFSETS):
+        matrix = _count_pairs(grey, (offset,))[0]
         n = squares = sum_i = sum_j = sum_ii = sum_jj = sum_ij = 0
         n_log_n = 0.0
         for cell in _occupied_cells(matrix):
             # Levels are taken from the first pixel's, so that a flat image has no variance at all.
             i, j = np.int64(cell >> 8) - grey[0, 0], np.int64(cell & 255) - grey[0, 0]
-            count, matrix[cell] = np.int64(matrix[cell]), 0
+            count = np.int64(matrix[cell])
             n += count
             squares += count * count
             n_log_n += _n_log_n(count)
@@ -91,12 +103,8 @@ def glcm_features(grey: np.ndarray) -> np.ndarray:
 def haralick_features(levels: np.ndarray) -> np.ndarray:
     """Return Haralick's 13 features of the symmetric matrix, averaged over the four offsets."""
     features = np.zeros(13)
-    matrix = np.zeros(LEVELS * LEVELS, uint32)
-    n_levels = np.int64(levels.max()) + 1
-    for down, right in OFFSETS:
-        _add_pairs(levels, down, right, matrix)
-        features += _symmetric_features(matrix, n_levels)
-        matrix[:] = 0
+    for matrix in _count_pairs(levels, OFFSETS):
+        features += _symmetric_features(matrix)
     return features / len(OFFSETS)
 
 
@@ -109,10 +117,10 @@ def _moments(counts: np.ndarray) -> tuple[float, float]:
 
 
 @kernel
-def _symmetric_features(matrix: np.ndarray, n_levels: int) -> np.ndarray:
+def _symmetric_features(matrix: np.ndarray) -> np.ndarray:
     """Return Haralick's features of a flat matrix plus its transpose."""
-    margin, differences = np.zeros(n_levels, np.int64), np.zeros(n_levels, np.int64)
-    sums = np.zeros(2 * n_levels, np.int64)
+    margin, differences = np.zeros(LEVELS, np.int64), np.zeros(LEVELS, np.int64)
+    sums = np.zeros(2 * LEVELS, np.int64)
     squares = n_log_n = 0.0
     for cell in _occupied_cells(matrix):
         i, j = np.int64(cell >> 8), np.int64(cell & 255)
@@ -125,8 +133,8 @@ def _symmetric_features(matrix: np.ndarray, n_levels: int) -> np.ndarray:
         squares += n_cells * float(count + opposite) ** 2
         n_log_n += n_cells * _n_log_n(count + opposite)
 
-    n = margin.sum()
-    gaps, p_gap = np.arange(n_levels), differences / n
+    n, n_levels = margin.sum(), np.flatnonzero(margin)[-1] + 1
+    gaps, p_gap = np.arange(n_levels), differences[:n_levels] / n
     contrast = (gaps**2 * p_gap).sum()
     variance = _moments(margin)[1]
     sum_average, sum_variance = _moments(sums)

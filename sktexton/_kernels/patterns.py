@@ -45,20 +45,26 @@ def count_patterns(grey: np.ndarray, threshold: int) -> np.ndarray:
 
     The first of NEIGHBORS is the highest bit. Pixels on the border have no pattern.
     """
-    counts = np.zeros((2, 256), np.int32)
-    codes, margin = np.empty((2, grey.shape[1] - 2), np.uint16), int16(threshold)
-    for y in range(len(grey) - 2):
-        for x in range(codes.shape[1]):
-            lighter = darker = uint8(0)
-            high, low = int16(grey[y + 1, x + 1] + margin), int16(grey[y + 1, x + 1] - margin)
-            for down, right in NEIGHBORS:
-                neighbor = int16(grey[y + down, x + right])
-                lighter = uint8(2 * lighter + (neighbor > high))
-                darker = uint8(2 * darker + (neighbor < low))
-            codes[0, x], codes[1, x] = lighter, darker
-        for x in range(codes.shape[1]):
-            counts[0, codes[0, x]] += 1
-            counts[1, codes[1, x]] += 1
+    height, width = grey.shape
+    above, row, below = grey.ravel(), grey.ravel()[width:], grey.ravel()[2 * width :]
+    # One long loop over the flat image vectorises best. Squares that wrap round are not counted.
+    codes, margin = np.empty((2, (height - 2) * width), np.uint16), int16(threshold)
+    for i in range(codes.shape[1] - 2):
+        lighter = darker = uint8(0)
+        high, low = int16(row[i + 1] + margin), int16(row[i + 1] - margin)
+        upper, lower = (
+            (above[i], above[i + 1], above[i + 2]),
+            (below[i], below[i + 1], below[i + 2]),
+        )
+        for neighbor in (*upper, row[i], row[i + 2], *lower):
+            lighter = uint8(2 * lighter + (int16(neighbor) > high))
+            darker = uint8(2 * darker + (int16(neighbor) < low))
+        codes[0, i], codes[1, i] = lighter, darker
+    counts, grid = np.zeros((2, 256), np.int32), codes.reshape(2, height - 2, width)
+    for y in range(height - 2):
+        for x in range(width - 2):
+            counts[0, grid[0, y, x]] += 1
+            counts[1, grid[1, y, x]] += 1
     return counts
 
 

@@ -7,34 +7,35 @@ from . import kernel, summing_kernel
 from .distances import OTHER, distance
 
 RUN = 32  # Estimates are checked against the worst kept hit this many at a time.
-BLOCK = 128  # Stored vectors that are transposed together; they stay in the fastest cache.
-# Clipping values and raising k only lower a weighted L1 distance, and within these limits a
-# product of four denominators fits in single precision.
-LARGEST_VALUE, SMALLEST_K = 1e8, 1e-6
+BLOCK = 96  # Stored vectors that are transposed together; they stay in the fastest cache.
+SMALLEST, LARGEST = 1e-8, 1e8  # Within these, a product of four values fits in single precision.
 
 
 @kernel
-def _clipped(value: float) -> float32:
-    return float32(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
+def _shifted(value: float, k: float) -> float32:
+    return float32(min(max(abs(value) + k / 2, SMALLEST), LARGEST))
 
 
 @summing_kernel
 def estimate_weighted_l1(queries: np.ndarray, stored: np.ndarray, k: float) -> np.ndarray:
-    """Return estimates that exceed the true distances by no more than a rounding error."""
+    """Return estimates that exceed the true distances by no more than a rounding error.
+
+    With k/2 added to both values, a term is ``1 - 2 min(t, q) / (t + q)``. Dropping signs and
+    clipping can only lower it.
+    """
     n_features = stored.shape[1]
     n_padded = n_features + -n_features % 4
-    k32 = float32(max(k, SMALLEST_K))
-    padded = np.zeros((len(queries), n_padded), float32)
+    padded = np.ones((len(queries), n_padded), float32)
     for i in range(len(queries)):
         for f in range(n_features):
-            padded[i, f] = _clipped(queries[i, f])
+            padded[i, f] = _shifted(queries[i, f], k)
     estimates = np.empty((len(queries), len(stored)), float32)
-    block, sums = np.zeros((n_padded, BLOCK), float32), np.empty(BLOCK, float32)
+    block, sums = np.ones((n_padded, BLOCK), float32), np.empty(BLOCK, float32)
     for start in range(0, len(stored), BLOCK):
         rows = stored[start : start + BLOCK]
         for j in range(len(rows)):
             for f in range(n_features):
-                block[f, j] = _clipped(rows[j, f])
+                block[f, j] = _shifted(rows[j, f], k)
         for i in range(len(queries)):
             sums[:] = 0
             for group in range(n_padded // 4):
@@ -42,13 +43,13 @@ def estimate_weighted_l1(queries: np.ndarray, stored: np.ndarray, k: float) -> n
                 q0, q1, q2, q3 = padded[i, f], padded[i, f + 1], padded[i, f + 2], padded[i, f + 3]
                 for j in range(BLOCK):
                     # Division is the slow step, so four terms are put over one denominator.
-                    first = _add(_term(block[f, j], q0, k32), _term(block[f + 1, j], q1, k32))
-                    second = _add(_term(block[f + 2, j], q2, k32), _term(block[f + 3, j], q3, k32))
+                    first = _add(_term(block[f, j], q0), _term(block[f + 1, j], q1))
+                    second = _add(_term(block[f + 2, j], q2), _term(block[f + 3, j], q3))
                     numerator, denominator = _add(first, second)
                     sums[j] += numerator / denominator
             row = estimates[i, start:]
             for j in range(len(rows)):
-                row[j] = sums[j]
+                row[j] = float32(n_padded) - float32(2) * sums[j]
     return estimates
 
 
@@ -56,8 +57,8 @@ Fraction = tuple[float32, float32]
 
 
 @kernel
-def _term(t: float32, q: float32, k: float32) -> Fraction:
-    return abs(t - q), abs(t) + (abs(q) + k)
+def _term(t: float32, q: float32) -> Fraction:
+    return t if t < q else q, t + q
 
 
 @summing_kernel

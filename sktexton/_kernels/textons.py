@@ -85,13 +85,18 @@ def texton_blocks(codes: np.ndarray, n_codes: int) -> np.ndarray:
     """
     padded = _pad_to_even(codes, n_codes)
     kept = np.empty_like(padded)
+    pairs, kept_pairs = padded.view(np.uint32), kept.view(np.uint32)  # Half a block in each.
     for y in range(0, len(padded), 2):
-        top, bottom, kept_top, kept_bottom = padded[y], padded[y + 1], kept[y], kept[y + 1]
-        for x in range(len(top) // 2):
-            p, q, r, s = top[2 * x], top[2 * x + 1], bottom[2 * x], bottom[2 * x + 1]
+        top, bottom, kept_top, kept_bottom = (
+            pairs[y],
+            pairs[y + 1],
+            kept_pairs[y],
+            kept_pairs[y + 1],
+        )
+        for x in range(len(top)):
+            p, q, r, s = top[x] & 0xFFFF, top[x] >> 16, bottom[x] & 0xFFFF, bottom[x] >> 16
             holds = (p == q) | (p == r) | (p == s) | (q == r)
-            kept_top[2 * x], kept_top[2 * x + 1] = p * holds, q * holds
-            kept_bottom[2 * x], kept_bottom[2 * x + 1] = r * holds, s * holds
+            kept_top[x], kept_bottom[x] = top[x] * holds, bottom[x] * holds
     return kept
 
 

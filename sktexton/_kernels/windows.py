@@ -21,8 +21,8 @@ from .responses import (
 CONTRAST, HEIGHT, OFF_CENTRE = range(N_RESPONSES, N_RESPONSES + 3)
 N_FEATURES = N_RESPONSES + 3
 ROW = N_FEATURES + 1  # The features, then a 1.
-N_TEXTONS = 128
-TILE = 256  # Windows at a time, so that their scores stay in a fast cache.
+N_TEXTONS = 96
+TILE = 240  # Windows at a time. Their scores stay in a fast cache, and share out its sets evenly.
 NOISE = float32(6)  # A gradient, in grey levels, below which a window counts as nearly flat.
 FEW_WINDOWS = float32(4)  # A texton with this many windows counts half.
 MIRRORED_GRADIENTS = ((0, 4), (1, 3), (7, 5))  # Each rightward direction, and its mirror image.
@@ -49,8 +49,8 @@ def sum_by_texton(cells: np.ndarray, scoring: np.ndarray) -> np.ndarray:
     column of the result is a count.
     """
     _, n_rows, n_columns = cells.shape
-    sums = np.zeros((N_TEXTONS + 1) * ROW, float32)
-    tile, scores = np.ones(ROW * TILE, float32), np.empty(N_TEXTONS * TILE, float32)
+    sums = np.zeros((N_TEXTONS + 1, ROW), float32)
+    tile, scores = _aligned_ones(ROW * TILE), _aligned_ones(N_TEXTONS * TILE)
     nearest = np.empty(TILE, np.uint32)
     for start in range(0, (n_rows - 1) * n_columns - 1, TILE):
         n = _describe_tile(cells, start, tile)
@@ -59,9 +59,18 @@ def sum_by_texton(cells: np.ndarray, scoring: np.ndarray) -> np.ndarray:
         # Windows that wrap round from the last column go to a spare row.
         nearest[n_columns - 1 - start % n_columns :: n_columns] = N_TEXTONS
         for i in range(n):
+            texton = nearest[i]
             for f in range(ROW):
-                sums[nearest[i] * ROW + f] += tile[f * TILE + i]
-    return sums.reshape(-1, ROW)[:-1]
+                sums[texton, f] += tile[f * TILE + i]
+    return sums[:-1]
+
+
+@kernel
+def _aligned_ones(n: int) -> np.ndarray:
+    """Start an array on a cache line. BLAS takes half as long again on one that straddles them."""
+    ones = np.ones(n + 16, float32)
+    skip = 16 - np.int64(ones.ctypes.data) % 64 // 4
+    return ones[skip : skip + n]
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from sklearn.utils.random import sample_without_replacement
 
+from .._kernels.colors import N_COLORS, soft_colors
 from .._kernels.patterns import N_FIXED, fixed_textons
 from .._kernels.windows import N_FEATURES
 from .._threads import serial_blas
@@ -27,12 +28,13 @@ from ._learned_textons import (
 )
 from ._projection import N_NEIGHBORS, fit_projection, unit_projection
 
-N_VALUES = N_FIXED + N_SIZES * N_LEARNED
+BLOCK_LENGTHS = [N_COLORS, N_FIXED, *[N_LEARNED] * N_SIZES]
+N_VALUES = sum(BLOCK_LENGTHS)
 
 # The bounds on what `fit` learns from.
 TEXTON_IMAGES, TEXTON_WINDOWS = 500, 30_000
 PROJECTION_IMAGES = 8000
-N_COPIES, COPIES_AN_IMAGE = 1000, 8
+N_COPIES = 1000
 
 
 class TextonEmbedding(ImageTransformer):
@@ -60,7 +62,7 @@ class TextonEmbedding(ImageTransformer):
     ----------
     whitening_ : ndarray of shape (2, 28, 28)
         For each size of window, the matrix that whitens its features.
-    textons_ : ndarray of shape (2, 128, 28)
+    textons_ : ndarray of shape (2, 96, 28)
         The learned textons, as whitened features.
     mean_ : ndarray of shape (n_values,)
     projection_ : ndarray of shape (n_values, n_components)
@@ -78,7 +80,7 @@ class TextonEmbedding(ImageTransformer):
     """
 
     # The parts, by name so that examples/compare_methods.py can measure what each one adds.
-    _block_weights: ClassVar = {"fixed": 0.7, "small": 1.0, "large": 0.7}
+    _block_weights: ClassVar = {"colors": 0.25, "fixed": 0.7, "small": 1.0, "large": 0.7}
     _n_copies, _n_neighbors = N_COPIES, N_NEIGHBORS
 
     def __init__(
@@ -130,7 +132,9 @@ class TextonEmbedding(ImageTransformer):
     def _fit_projection(
         self, images: list[ImageSource], sample: np.ndarray, rng: np.random.RandomState
     ) -> None:
-        originals = np.arange(min(self._n_copies, COPIES_AN_IMAGE * len(sample))) % len(sample)
+        # One copy of each image, or up to eight where there are few.
+        n_copies = min(self._n_copies, max(len(sample), min(8 * len(sample), 256)))
+        originals = np.arange(n_copies) % len(sample)
         values = [self._map(self._values, images, sample.tolist())]
         for start in range(0, len(originals), len(sample)):
             positions = sample[originals[start : start + len(sample)]].tolist()
@@ -140,7 +144,7 @@ class TextonEmbedding(ImageTransformer):
         X = np.vstack(values)
         del values
 
-        blocks = np.split(X, [N_FIXED, N_FIXED + N_LEARNED], axis=1)
+        blocks = np.split(X, np.cumsum(BLOCK_LENGTHS[:-1]), axis=1)
         scales = np.concatenate(
             [
                 np.full(block.shape[1], weight / math.sqrt(block.var(axis=0).sum() + 0.01), X.dtype)
@@ -161,7 +165,8 @@ class TextonEmbedding(ImageTransformer):
                 self.textons_,
             )
             parts = (
-                [fixed_textons(rgb), *learned_textons(rgb, *model)] for rgb in map(_widened, images)
+                [soft_colors(rgb), fixed_textons(rgb), *learned_textons(rgb, *model)]
+                for rgb in map(_widened, images)
             )
             return np.stack([np.concatenate(part) for part in parts])
 

@@ -16,7 +16,7 @@ from ._store import Entry, IndexFileError, Model, Store
 
 BATCH_SIZE = 256
 SAMPLE_PIXELS = 150_000_000  # The images that a model is fitted on are held in memory.
-GROWTH = 1.5  # A model is replaced once it has described this many times the images it began with.
+GROWTH = 1.25  # A model is replaced when it has read this many times the images it began with.
 
 
 @dataclass(frozen=True)

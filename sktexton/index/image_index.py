@@ -82,7 +82,7 @@ class ImageIndex:
     def update(self) -> UpdateReport:
         """Build the index, or read the new and changed files and drop the deleted ones.
 
-        The descriptor is fitted again once the folder has grown or changed by half. Each batch
+        The descriptor is fitted again once the folder has grown or changed by a quarter. Each batch
         is saved as it is done, so an interrupted update goes on from there.
 
         Returns

@@ -19,7 +19,7 @@ COMPILED_METRICS = {
     "modified_canberra": compiled.MODIFIED_CANBERRA,
     "cosine": compiled.COSINE,
 }
-TILE_QUERIES, TILE_STORED = 512, 1024
+TILE_QUERIES, TILE_STORED = 512, 384
 EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -35,7 +35,7 @@ class Metric:
         """Return a function from stored rows to estimates, their margin, and the exact metric."""
         n_features = queries.shape[1]
         if self.name == "weighted_l1":
-            margin = EPSILON * n_features * (16 + n_features / 4)
+            margin = EPSILON * (n_features + 3) * (16 + n_features / 4)
             return (
                 lambda rows: estimate_weighted_l1(queries, rows, self.k),
                 margin,
