@@ -18,6 +18,6 @@ is_query = np.arange(len(images)) % 4 == 1
 stored, queries = images[~is_query], images[is_query]
 pipeline = make_retrieval_pipeline().fit(stored, labels[~is_query])
 
-shown = [1, 17, 45]
+shown = [1, 17, 21]
 RetrievalDisplay.from_estimator(pipeline, stored, queries[shown], labels[is_query][shown])
 plt.show()

@@ -11,9 +11,10 @@ from .images import is_image_name
 class Listing:
     """Paths are relative to the folder, with forward slashes."""
 
-    # Each image's size and modification time, which tell when it has changed.
+    # Each image's size and modification time (kept to 63 bits), which tell when it has changed.
     images: dict[str, tuple[int, int]] = field(default_factory=dict)
     unreadable: dict[str, OSError] = field(default_factory=dict)
+    dangling: list[str] = field(default_factory=list)  # Links, perhaps to an unplugged drive.
 
 
 def list_images(folder: str | os.PathLike[str]) -> Listing:
@@ -41,9 +42,11 @@ def list_images(folder: str | os.PathLike[str]) -> Listing:
             try:
                 if is_image_name(entry.name) and entry.is_file():
                     status = entry.stat()
-                    listing.images[name] = status.st_size, status.st_mtime_ns
+                    listing.images[name] = status.st_size, status.st_mtime_ns % 2**63
                 elif not entry.name.startswith(".") and entry.is_dir():
                     (pending.append if entry.is_symlink() else pending.appendleft)(name + "/")
+                elif entry.is_symlink() and not os.path.exists(entry.path):
+                    listing.dangling.append(name)
             except FileNotFoundError:
                 pass
             except OSError as error:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 with suppress(ImportError):
     from pillow_heif import register_heif_opener
@@ -142,8 +142,10 @@ def open_rgb(
         with _BUDGET.reserve(max(math.prod(_size(image)), math.prod(size))):
             if image is source and isinstance(image, Image.Image):
                 with _CALLERS_IMAGES:
+                    if isinstance(image, ImageFile.ImageFile) and image.tile and not image.fp:
+                        raise ValueError("it was closed before its pixels were loaded")
                     image.load()
-                    image.getexif()
+                    _upright_turn(image)
             yield read_only(_to_rgb(image, size))
 
 
@@ -208,14 +210,14 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise ImageError(name, reason, getattr(error, "errno", None) is None) from error
 
 
-def _open_file(file: IO[bytes]) -> Image.Image | np.ndarray:
+def _open_file(file: IO[bytes]) -> Image.Image:
     try:
         image = Image.open(file)
     except UnidentifiedImageError:
         file.seek(0)
         start = file.read(12)
         if start.startswith(_TIFF_SIGNATURES):
-            return _read_float_tiff(file)
+            return _read_deep_tiff(file)
         if not start:
             raise ValueError("the file is empty") from None
         if start[4:].startswith(_HEIC_SIGNATURES) and "HEIF" not in Image.OPEN:
@@ -223,19 +225,39 @@ def _open_file(file: IO[bytes]) -> Image.Image | np.ndarray:
         raise ValueError("the file is not an image, or its header is truncated") from None
     if image.format == "EPS":  # Pillow would hand this program to Ghostscript.
         raise ValueError("the file is PostScript, not an image")
-    return image
+    return _read_deep_tiff(file) if _is_misread_tiff(image) else image
 
 
-def _read_float_tiff(file: IO[bytes]) -> np.ndarray:
-    """Read the TIFFs that scikit-image writes and Pillow cannot: colour or 64-bit floats."""
+def _is_misread_tiff(image: Image.Image) -> bool:
+    """Above 8 bits, Pillow garbles separate planes, white-is-zero and big-endian floats."""
+    tags, tag = getattr(image, "tag_v2", None), ExifTags.Base
+    if tags is None or max(tags.get(tag.BitsPerSample, [1])) <= 8:
+        return False
+    is_planar = tags.get(tag.PlanarConfiguration) == 2 and len(image.getbands()) > 1
+    is_swapped = image.mode == "F" and tags.prefix == b"MM"
+    return is_planar or is_swapped or tags.get(tag.PhotometricInterpretation) == 0
+
+
+def _read_deep_tiff(file: IO[bytes]) -> Image.Image:
+    """Read the TIFFs that scientific tools write and Pillow cannot, such as colour floats."""
     import tifffile
 
     file.seek(0)
     with tifffile.TiffFile(file, name="image") as tiff:
+        if not tiff.pages:
+            raise ValueError("the file is truncated: it has a TIFF header and no picture")
         page = tiff.pages.first
         if page.imagewidth * page.imagelength > MAX_PIXELS or page.size > 4 * MAX_PIXELS:
             raise Image.DecompressionBombError
-        return np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        if page.photometric not in (0, 1, 2):
+            raise ValueError("a TIFF of this depth must be grey or RGB")
+        with _BUDGET.reserve(page.imagewidth * page.imagelength):
+            pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+            _size(pixels)
+            pixels = _to_8_bits(pixels)
+        image = Image.fromarray(~pixels if page.photometric == 0 else pixels)
+        image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+        return image
 
 
 def _size(image: Image.Image | np.ndarray) -> tuple[int, int]:
@@ -271,7 +293,7 @@ def _to_rgb(image: Image.Image | np.ndarray, size: tuple[int, int]) -> np.ndarra
             return pixels
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
     image.load()
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = _upright_turn(image)
     profile = image.info.get("icc_profile")
     image = _opaque(image)
     if turn is not None:
@@ -282,6 +304,12 @@ def _to_rgb(image: Image.Image | np.ndarray, size: tuple[int, int]) -> np.ndarra
     if profile and (to_srgb := _srgb_transform(profile, image.mode)):
         image = to_srgb.apply(image)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+    with suppress(Exception):  # Like a viewer, show a picture whose EXIF data is malformed.
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
@@ -311,8 +339,9 @@ def _opaque(image: Image.Image) -> Image.Image:
     """Convert to a mode that resamples well, with 8 bits a channel and no transparency."""
     if image.mode.startswith("I") or image.mode == "F":
         deep = np.asarray(image)
-        if image.mode == "I" and deep.min() >= 0 and deep.max() < 2**16:
-            deep = deep.astype(np.uint16)  # Pillow widens some 16-bit files.
+        is_widened = image.mode == "I" and (image.format == "PPM" or deep.max() > 255)
+        if is_widened and deep.min() >= 0 and deep.max() < 2**16:
+            deep = deep.astype(np.uint16)
         grey = _to_8_bits(deep)
         if "transparency" in image.info:
             grey[deep == image.info["transparency"]] = 255

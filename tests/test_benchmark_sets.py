@@ -8,7 +8,15 @@ from PIL import Image
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
-from sktexton import KNNReRanker, MTCDTransformer, Retriever, make_retrieval_pipeline, retrieve
+from sktexton import (
+    KNNReRanker,
+    MTCDTransformer,
+    Retriever,
+    TextonEmbedding,
+    make_retrieval_pipeline,
+    read_image,
+    retrieve,
+)
 from sktexton.datasets import load_batik300, load_wang
 from sktexton.metrics import precision_at_r_scorer
 
@@ -54,3 +62,43 @@ def test_tuning_on_batik(batik):
     search = GridSearchCV(pipe, grid, scoring=precision_at_r_scorer(5), cv=6, n_jobs=2).fit(*batik)
     assert search.best_score_ > 0.96
     assert (batik[1][retrieve(search, batik[0][:1], n_neighbors=5)[1]] == batik[1][0]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "r", "floors"),
+    [("wang", 5, 20, (0.78, 0.80, 0.93)), ("batik", 6, 5, (0.99, 0.99, 0.995))],
+)
+def test_the_embedding_on_held_out_queries(request, name, step, r, floors):
+    paths, y = request.getfixturevalue(name)
+    is_query = np.arange(len(y)) % step == 0
+    X = TextonEmbedding(n_jobs=2).fit(paths[~is_query]).transform(paths)
+    for refine, floor in zip((None, "graph", "labels"), floors, strict=True):
+        ranker = make_retrieval_pipeline(refine=refine)[-1].fit(X[~is_query], y[~is_query])
+        assert precision_at_r_scorer(r)(ranker, X[is_query], y[is_query]) >= floor
+
+
+@pytest.mark.parametrize("n_stored", [30, 300])
+def test_cropped_half_size_copies_find_their_wang_originals(wang, rng, n_stored):
+    paths = rng.permutation(wang[0])[:n_stored]
+    copies = [Image.fromarray(read_image(path)[20:-30, 35:-15]).reduce(2) for path in paths]
+    embedding = TextonEmbedding(n_jobs=2)
+    X, queries = embedding.fit_transform(paths), embedding.transform(copies)
+    for refine in (None, "graph"):
+        ranker = make_retrieval_pipeline(refine=refine)[-1].fit(X)
+        assert retrieve(ranker, queries, 1)[1].ravel().tolist() == list(range(n_stored))
+
+
+@pytest.mark.parametrize("sizes", [(20, 5, 5), (30, 30), (60, 8, 8, 1)])
+def test_labels_do_no_harm_to_any_wang_class(wang, sizes):
+    paths, y = wang
+    stored = np.concatenate([100 * c + np.arange(size) for c, size in enumerate(sizes)])
+    asked = 100 * np.arange(len(sizes))[:, None] + np.arange(60, 100)
+    embedding = TextonEmbedding(n_jobs=2)
+    X, queries = embedding.fit_transform(paths[stored]), embedding.transform(paths[asked.ravel()])
+    right = []
+    for refine in (None, "labels"):
+        hits = (
+            make_retrieval_pipeline(refine=refine)[-1].fit(X, y[stored]).kneighbors(queries, 5)[1]
+        )
+        right.append((y[stored][hits].reshape(*asked.shape, 5) == y[asked][..., None]).mean((1, 2)))
+    assert (right[1] >= right[0]).all(), right

@@ -159,3 +159,15 @@ def test_an_error_is_one_line(folder, arguments, cause):
     assert result.exit_code != 0
     assert result.stdout == ""
     assert re.fullmatch(f"(24 added.*\n)?Error: .*{cause}.*\n", result.stderr)
+
+
+def test_a_failed_export_spares_the_last_one(folder, tmp_path, monkeypatch):
+    def fill_the_disk(*args, **kwargs):
+        raise OSError(28, "No space left on device")
+
+    run("index", folder, "--method", "mth")
+    Path("out.npz").write_text("the last export")
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    assert "No space left on device: 'out.npz'" in run("export", folder, "out.npz", status=1).stderr
+    assert Path("out.npz").read_text() == "the last export"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npz", "tiles"]

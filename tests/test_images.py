@@ -177,3 +177,29 @@ def test_a_missing_file(tmp_path):
 def test_bad_arrays(source, cause):
     with pytest.raises(ValueError, match=cause):
         read_image(source)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_malformed_exif_does_not_spoil_a_picture(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    Image.fromarray(RGB).save(path, dpi=(72, 72), quality=98, exif=b"Exif\0\0garbagegarbage")
+    assert_looks_like(read_image(path), RGB, 4)
+
+
+TURNED = {"photometric": "rgb", "extratags": [(274, "H", 1, 6, True)]}
+PLANAR = {"photometric": "rgb", "planarconfig": "separate"}
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "expected"),
+    [
+        (util.img_as_uint(np.moveaxis(RGB, 2, 0)), PLANAR, RGB),
+        (~util.img_as_uint(GREY), {"photometric": "miniswhite"}, GREY_AS_RGB),
+        (util.img_as_float32(GREY), {"byteorder": ">", "compression": "zlib"}, GREY_AS_RGB),
+        (util.img_as_float32(np.rot90(RGB)), TURNED, RGB),
+        (GREY.astype(np.int32), {}, GREY_AS_RGB),
+    ],
+)
+def test_scientific_tiffs(tmp_path, pixels, options, expected):
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
+    assert_array_equal(read_image(tmp_path / "a.tif"), expected)

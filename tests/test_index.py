@@ -100,7 +100,7 @@ def test_a_grown_index_scores_like_one_built_at_once(tmp_path, samples):
     grown = ImageIndex(tmp_path)
     for i, image in enumerate(samples[0]):
         Image.fromarray(image).save(tmp_path / f"{i:03}.png")
-        if i + 1 in (1, 5, 30, 154, 192):
+        if i + 1 in (1, 5, 30, 175, 192):
             grown.update()
     at_once = ImageIndex(tmp_path, tmp_path / "other.db")
     at_once.update()
@@ -181,7 +181,8 @@ def test_an_unreadable_subfolder_is_not_a_deletion(index, folder, monkeypatch):
         shutil.copy(folder / "1/4.png", folder / f"{i}.png")
     monkeypatch.setattr(os, "scandir", refuse)
     report = index.update()
-    assert (counts(report), reasons(report)) == ((30, 0, 0, 24), {"0": "permission denied"})
+    assert counts(report) == (30, 0, 0, 24)
+    assert reasons(report)["0"].startswith("permission denied; its images stay indexed")
     with pytest.raises(IndexFileError, match="Cannot change the method"):
         ImageIndex(folder, method="mth").update()
 
@@ -305,3 +306,28 @@ def test_a_strangers_paths_cannot_lead_out_of_the_folder(index, folder):
 def test_the_index_is_never_a_picture(folder):
     with pytest.raises(ValueError, match="an image's name"):
         ImageIndex(folder, folder / "0/0.png")
+
+
+def test_a_crowd_of_icons_does_not_shrink_the_pictures(folder):
+    for i in range(30):
+        Image.new("RGB", (2, 2)).save(folder / f"icon{i}.gif")
+    index = ImageIndex(folder, method="mth")
+    index.update()
+    assert {hit.path.parent.name for hit in index.search([folder / "0/0.png"], 3)} == {"0"}
+
+
+def test_a_date_centuries_away(index, folder):
+    os.utime(folder / "0/0.png", (10**10, 10**10))
+    assert counts(index.update()) == (0, 1, 0, 23)
+
+
+@posix_only
+def test_an_unplugged_drive_is_not_a_deletion(index, folder, tmp_path):
+    (folder / "0").rename(tmp_path / "drive")
+    (folder / "0").symlink_to(tmp_path / "drive")
+    (tmp_path / "drive").rename(tmp_path / "unplugged")
+    report = index.update()
+    assert counts(report) == (0, 0, 0, 24)
+    assert "leads nowhere" in reasons(report)["0"]
+    (folder / "0").unlink()
+    assert counts(index.update()) == (0, 0, 4, 20)

@@ -15,6 +15,7 @@ import click
 import sktexton
 
 from . import terminal
+from .output import replacing
 
 METHODS = ["embedding", "mth", "mtcd", "tcm", "tfiif"]
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
@@ -34,11 +35,13 @@ def format_option(*extra: str) -> Any:
     return click.option("--format", "style", type=choices, default="text", show_default=True)
 
 
-def not_a_picture(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
+def check_output(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
     """Refuse an output name with the wrong ending, such as a query that landed after --html."""
     endings = (".html", ".htm") if parameter.name == "html" else (".npz",)
     if path is not None and path.resolve().suffix.lower() not in endings:
         raise click.BadParameter(f"{str(path)!r} must end in {endings[0]}.")
+    if path is not None and not path.parent.is_dir():
+        raise click.BadParameter(f"the folder of {str(path)!r} does not exist.")
     return path
 
 
@@ -77,7 +80,7 @@ def main() -> None:
 @click.option(
     "--html",
     type=FILE,
-    callback=not_a_picture,
+    callback=check_output,
     default="sktexton-demo.html",
     show_default=True,
     help="Where to write the page.",
@@ -120,7 +123,7 @@ def index(folder: Path, method: str | None, index_file: Path | None, style: str)
     multiple=True,
     help="Move away from this image. May be repeated.",
 )
-@click.option("--html", type=FILE, callback=not_a_picture, help="Also write a page of thumbnails.")
+@click.option("--html", type=FILE, callback=check_output, help="Also write a page of thumbnails.")
 @update_option
 @index_option
 @format_option("paths", "paths0")
@@ -146,8 +149,8 @@ def search(
     if html:
         from .page import Card, write_page
 
-        examples = [Card(path, str(path), "Like") for path in queries]
-        examples += [Card(path, str(path), "Unlike") for path in unlike]
+        examples = [Card(path, path.name, "Like") for path in queries]
+        examples += [Card(path, path.name, "Unlike") for path in unlike]
         cards = [
             Card(h.path, str(h.path.relative_to(folder)), f"#{h.rank}", h.distance) for h in hits
         ]
@@ -180,7 +183,7 @@ def evaluate(folder: Path, n: int | None, methods: tuple[str, ...], style: str) 
 
 @main.command()
 @folder_argument
-@click.argument("file", metavar="FILE.npz", type=FILE, callback=not_a_picture)
+@click.argument("file", metavar="FILE.npz", type=FILE, callback=check_output)
 @update_option
 @index_option
 @format_option()
@@ -189,7 +192,7 @@ def export(folder: Path, file: Path, no_update: bool, index_file: Path | None, s
     import numpy as np
 
     paths, vectors = _updated(folder, index_file, no_update).vectors()
-    with file.open("wb") as output:
+    with replacing(file) as output:
         np.savez(output, paths=paths, vectors=vectors)
     if style == "json":
         terminal.print_json({"file": file, "images": len(paths), "values": vectors.shape[1]})

@@ -9,6 +9,7 @@ import jinja2
 from PIL import Image
 
 from ..images import ImageError, ImageSource, open_rgb
+from .output import replacing
 from .terminal import printable
 
 THUMBNAIL_SIDE = 360  # Twice a card's width, for dense screens.
@@ -28,7 +29,8 @@ def write_page(
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters |= {"thumbnail": _thumbnail, "printable": printable}
     template = environment.get_template("page.html")
-    file.write_text(template.render(title=title, queries=queries, hits=hits, note=note), "utf-8")
+    with replacing(file) as output:
+        output.write(template.render(title=title, queries=queries, hits=hits, note=note).encode())
 
 
 def _thumbnail(source: ImageSource) -> str | None:

@@ -52,6 +52,8 @@ def print_hits(hits: "list[Hit]", style: str) -> None:
         return
     for hit in hits:
         path = str(hit.path)
+        if path.startswith("-"):  # The next program would take it for an option.
+            path = os.path.join(os.curdir, path)
         if style == "text":
             click.echo(f"{hit.rank:>3}  {hit.distance:7.4f}  {printable(path)}")
         elif style == "paths0":

@@ -1,6 +1,5 @@
 """The project's own descriptor."""
 
-import math
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -35,6 +34,7 @@ N_VALUES = sum(BLOCK_LENGTHS)
 TEXTON_IMAGES, TEXTON_WINDOWS = 500, 30_000
 PROJECTION_IMAGES = 8000
 N_COPIES = 1000
+FEW_IMAGES = 30
 
 
 class TextonEmbedding(ImageTransformer):
@@ -144,13 +144,12 @@ class TextonEmbedding(ImageTransformer):
         X = np.vstack(values)
         del values
 
+        weights = np.array(list(self._block_weights.values()))
+        # Textons learned from a handful of images say little about how those relate. Colour does.
+        weights[0] *= max(FEW_IMAGES / len(sample), 1) ** 0.75
         blocks = np.split(X, np.cumsum(BLOCK_LENGTHS[:-1]), axis=1)
-        scales = np.concatenate(
-            [
-                np.full(block.shape[1], weight / math.sqrt(block.var(axis=0).sum() + 0.01), X.dtype)
-                for block, weight in zip(blocks, self._block_weights.values(), strict=True)
-            ]
-        )
+        spreads = np.sqrt([block.var(axis=0).sum() + 0.01 for block in blocks], dtype=float)
+        scales = np.repeat(weights / spreads, BLOCK_LENGTHS).astype(X.dtype)
         X *= scales
         mean, matrix = fit_projection(X, originals, self.n_components, self._n_neighbors, rng)
         self.mean_ = np.divide(mean, scales, out=mean, where=scales > 0)

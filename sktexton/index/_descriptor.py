@@ -11,8 +11,9 @@ from ..descriptors._base import ImageTransformer
 from ..pipelines import METHODS
 from ._store import Model, damaged
 
-# The papers' descriptors would otherwise work at the full size of a folder of camera photos.
-LARGEST_AREA = 250_000
+# Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
+# camera photos need not be decoded in full.
+SMALLEST_AREA, LARGEST_AREA = 64 * 64, 250_000
 LARGEST_STATE = 2**27  # Bytes, unpacked.
 VECTOR_TYPE = np.dtype("<f4")
 
@@ -21,8 +22,7 @@ def make_descriptor(method: str, areas: Collection[int], n_jobs: int | None) -> 
     """Return an unfitted descriptor whose working size suits images of these areas."""
     descriptor = METHODS[method][0](n_jobs=n_jobs)
     if descriptor.n_pixels == "auto":
-        smallest = descriptor._min_side() ** 2
-        descriptor.n_pixels = int(np.clip(np.median(list(areas)), smallest, LARGEST_AREA))
+        descriptor.n_pixels = int(np.clip(np.median(list(areas)), SMALLEST_AREA, LARGEST_AREA))
     return descriptor
 
 

@@ -62,6 +62,8 @@ def open_store(file: Path, *, write: bool) -> Iterator["Store"]:
     """Open the file within a transaction: a reader sees one state, and a writer is alone."""
     if not write and not file.exists():
         raise IndexFileError(f"There is no index at {str(file)!r} yet.")
+    if not file.parent.is_dir():
+        raise IndexFileError(f"Cannot write the index {str(file)!r}: its folder does not exist.")
     # A reader opens the file for writing where it may, to roll back a killed writer's journal.
     uri = f"{file.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
     try:

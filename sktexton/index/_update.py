@@ -16,7 +16,6 @@ from ._store import Entry, IndexFileError, Model, Store
 
 BATCH_SIZE = 256
 SAMPLE_PIXELS = 150_000_000  # The images that a model is fitted on are held in memory.
-GROWTH = 1.25  # A model is replaced when it has read this many times the images it began with.
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,9 @@ class Update:
         method = method or (models[-1].method if models else "embedding")
         known = {model.id: self._known(model.id) for model in models}
         before = _described(known[models[0].id]) if models else {}
+        for link in self.listing.dangling:
+            if any(path.startswith(f"{link}/") for path in before):
+                self.listing.unreadable[link] = OSError("the link leads nowhere")
         out_of_reach = [path for path in before if self._is_out_of_reach(path)]
 
         usable = [model for model in models if model.method == method and model.state is not None]
@@ -81,9 +83,8 @@ class Update:
         return {path: Entry(path, stamp, None, problem) for path, stamp, _, problem in entries}
 
     def _is_out_of_reach(self, path: str) -> bool:
-        unreadable = self.listing.unreadable
         return path not in self.listing.images and any(
-            f"{path}/".startswith(f"{name}/") for name in unreadable
+            f"{path}/".startswith(f"{name}/") for name in self.listing.unreadable
         )
 
     def _extend(self, model: Model, known: dict[str, Entry], may_refit: bool) -> int:
@@ -92,7 +93,7 @@ class Update:
         files = self.listing.images
         stale = {path for path, entry in known.items() if files.get(path) != entry.stamp}
         new = list(self.reader.areas(p for p in files if p not in known or p in stale))
-        if may_refit and new and model.n_read + len(new) > GROWTH * model.n_at_fit:
+        if may_refit and new and _is_outgrown(model, len(new)):
             return self._build(model.method)
         gone = stale.difference(new)
         self.store.remove(model.id, [path for path in gone if not self._is_out_of_reach(path)])
@@ -173,6 +174,9 @@ class Update:
         errors = self.listing.unreadable | self.reader.failures
         reasons = {name: reason_of(error) for name, error in errors.items()}
         reasons |= {name: entry.problem for name, entry in entries.items() if entry.problem}
+        for name in self.listing.unreadable:
+            if any(path.startswith(f"{name}/") for path in after):
+                reasons[name] += "; its images stay indexed, which holds back any refit"
         n_kept = len(before.keys() & after.keys())
         n_unchanged = len(before.items() & after.items())
         return UpdateReport(
@@ -182,6 +186,12 @@ class Update:
             unchanged=n_unchanged,
             skipped=[Skipped(self.folder / name, reasons[name]) for name in sorted(reasons)],
         )
+
+
+def _is_outgrown(model: Model, n_new: int) -> bool:
+    """A model describes a new kind of image poorly, so few may be ones that it has never seen."""
+    allowance = max(model.n_at_fit / 10, min(model.n_at_fit / 4, 8))
+    return model.n_read + n_new > model.n_at_fit + allowance
 
 
 def _described(entries: dict[str, Entry]) -> dict[str, tuple[int, int]]:

@@ -82,7 +82,7 @@ class ImageIndex:
     def update(self) -> UpdateReport:
         """Build the index, or read the new and changed files and drop the deleted ones.
 
-        The descriptor is fitted again once the folder has grown or changed by a quarter. Each batch
+        The descriptor is fitted again once the folder has grown or changed by a tenth. Each batch
         is saved as it is done, so an interrupted update goes on from there.
 
         Returns
@@ -101,7 +101,7 @@ class ImageIndex:
             listing = list_images(self.folder)
             return Update(store, self.folder, listing, self.n_jobs, self.verbose).run(self.method)
 
-    def search(self, like: Any, n_neighbors: int = 12, *, unlike: Any = ()) -> list[Hit]:
+    def search(self, like: Any, n_neighbors: int = 12, *, unlike: Any = None) -> list[Hit]:
         """Find the indexed images that look most like all of the given ones. It does not update.
 
         Parameters
@@ -109,7 +109,7 @@ class ImageIndex:
         like : list of paths, PIL images or arrays
             Files of the folder are left out of the hits, but their copies are not.
         n_neighbors : int, default=12
-        unlike : list of paths, PIL images or arrays, default=()
+        unlike : list of paths, PIL images or arrays, default=None
             Images to move away from.
 
         Returns
@@ -118,14 +118,14 @@ class ImageIndex:
         """
         check_integer(n_neighbors, "n_neighbors", 1)
         liked = as_image_list(like)
-        marked = liked + (as_image_list(unlike) if len(unlike) else [])
+        marked = liked + (as_image_list(unlike) if unlike is not None and len(unlike) else [])
         descriptor, metric, names, vectors = self._load()
         examples = np.asarray(descriptor.transform(marked), VECTOR_TYPE)
         query = combine_queries(examples[: len(liked)], examples[len(liked) :])
         retriever = Retriever(metric=metric, n_jobs=self.n_jobs).fit(vectors)
         own = {os.path.realpath(image) for image in marked if isinstance(image, str | os.PathLike)}
 
-        n_wanted = n_neighbors + len(own)
+        n_wanted = int(n_neighbors) + len(own)
         while True:  # Links can make one file several hits.
             distances, indices = retriever.kneighbors(query, n_wanted)
             found = zip(map(self._path, names[indices[0]]), distances[0].tolist(), strict=True)

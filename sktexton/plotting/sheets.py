@@ -108,6 +108,7 @@ class RetrievalDisplay:
                     sign, color, style = MARKS[bool(self.relevant[row][rank - 1])]
                     axes.set_title(f"{rank} {sign}", fontsize=10, color=color)
                     axes.spines[:].set(visible=True, color=color, linestyle=style, linewidth=2.5)
+                    axes.spines[:].set_capstyle("butt")  # Longer ends would close the dashes.
         return self
 
 

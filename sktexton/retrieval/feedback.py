@@ -13,7 +13,7 @@ PUSH = 0.3  # The weight of the unwanted images, where the wanted ones weigh 1.
 def retrieve_like(
     estimator: Any,
     like: Any,
-    unlike: Any = (),
+    unlike: Any = None,
     n_neighbors: int = 12,
     *,
     exclude: Any = (),
@@ -31,7 +31,7 @@ def retrieve_like(
         Anything that `retrieve` takes.
     like : list of images
         At least one.
-    unlike : list of images, default=()
+    unlike : list of images, default=None
     n_neighbors : int, default=12
     exclude : array-like of int, default=()
         Positions of stored images to leave out, such as those already seen.
@@ -55,14 +55,16 @@ def retrieve_like(
     check_integer(n_neighbors, "n_neighbors", 1)
     if like is None or not len(like):
         raise ValueError("like must hold at least one image.")
-    if len(exclude) and np.asarray(exclude).dtype.kind not in "iu":
+    exclude = list(exclude)
+    if exclude and np.asarray(exclude).dtype.kind not in "iu":
         raise ValueError("exclude must hold the positions of stored images, as integers.")
     ranker, liked = ranker_and_queries(estimator, like)
-    unliked = ranker_and_queries(estimator, unlike)[1] if len(unlike) else ()
+    has_unlike = unlike is not None and len(unlike)
+    unliked = ranker_and_queries(estimator, unlike)[1] if has_unlike else ()
     query = combine_queries(np.asarray(liked), np.asarray(unliked))
     if hasattr(liked, "columns"):  # The ranker was fitted on named columns, and expects them.
         query = type(liked)(dict(zip(liked.columns, query.T, strict=True)))
-    n_hits = min(n_neighbors + len(exclude), ranker.n_samples_fit_)
+    n_hits = min(int(n_neighbors) + len(exclude), ranker.n_samples_fit_)
     distances, indices = (hits[0] for hits in ranker.kneighbors(query, n_hits))
     kept = np.flatnonzero(~np.isin(indices, exclude))[:n_neighbors]
     return (distances[kept], indices[kept]) if return_distance else indices[kept]

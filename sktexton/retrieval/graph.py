@@ -18,7 +18,7 @@ class GraphReRanker(ReRanker):
     """Re-rank the top `K` hits by how much of the query's neighbourhood they share.
 
     An image's neighbourhood is those of its `n_reciprocal` nearest images that count it among
-    their own nearest, after Zhong et al. (2017). It takes no labels, and works with any distance.
+    their own nearest (k-reciprocal neighbours). It takes no labels, and works with any distance.
     The nearest hit stays first, so a copy of the query is never outvoted.
 
     Parameters
@@ -34,9 +34,9 @@ class GraphReRanker(ReRanker):
     ----------
     estimator_ : estimator
         The fitted clone of `estimator`.
-    neighborhoods_ : sparse array of shape (n_samples_fit_, n_samples_fit_)
+    neighborhoods_ : sparse array of shape (n_stored, n_stored)
         A row of unit length for each stored vector.
-    labels_ : ndarray of shape (n_samples_fit_,) or None
+    labels_ : ndarray of shape (n_stored,) or None
         They serve `predict` and the scorers, never the ranking.
 
     Examples

@@ -26,7 +26,7 @@ class KNNReRanker(ReRanker):
     ----------
     estimator_ : estimator
         The fitted clone of `estimator`.
-    labels_ : ndarray of shape (n_samples_fit_,)
+    labels_ : ndarray of shape (n_stored,)
     classes_ : ndarray of shape (n_classes,)
 
     Examples

@@ -44,7 +44,7 @@ class LabelReRanker(ReRanker):
     estimator_ : estimator
         The fitted clone of `estimator`.
     ridge_ : KernelRidge
-    labels_ : ndarray of shape (n_samples_fit_,)
+    labels_ : ndarray of shape (n_stored,)
     classes_ : ndarray of shape (n_classes,)
 
     Examples

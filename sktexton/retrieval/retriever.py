@@ -32,9 +32,9 @@ class Retriever(Ranker):
 
     Attributes
     ----------
-    vectors_ : ndarray of shape (n_samples_fit_, n_features_in_)
+    vectors_ : ndarray of shape (n_stored, n_features)
         The stored vectors. A C-ordered float32 or float64 array is kept without a copy.
-    labels_ : ndarray of shape (n_samples_fit_,) or None
+    labels_ : ndarray of shape (n_stored,) or None
         Their labels, if `fit` was given any.
     classes_ : ndarray of shape (n_classes,) or None
 

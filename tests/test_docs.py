@@ -1,0 +1,39 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    ["__main__"],
+    ["cli"],
+    ["index"],
+    ["plotting", "datasets", "pipelines"],
+    ["metrics"],
+    ["retrieval"],
+    ["descriptors"],
+    ["_kernels"],
+    ["_folders", "_threads", "_validation"],
+    ["images"],
+]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md"])
+def test_the_programs_on_a_page_run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert names["indices"].shape[1] == 5
+
+
+def test_imports_point_down_the_layout():
+    depth = {name: i for i, layer in enumerate(LAYERS) for name in layer}
+    edges = set()
+    for file in (ROOT / "sktexton").rglob("*.py"):
+        parts = file.relative_to(ROOT / "sktexton").with_suffix("").parts
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                edges.add((parts[0], node.module.split(".")[0]))
+    assert ("cli", "index") in edges
+    assert [(a, b) for a, b in edges if depth[a] >= depth[b]] == []
