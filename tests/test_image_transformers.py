@@ -119,11 +119,11 @@ def test_threads_wait_when_too_many_pixels_are_in_memory(monkeypatch):
     class Watching(GLCMTransformer):
         def _describe(self, rgb):
             time.sleep(0.002)
-            in_use.append(images._BUDGET.in_use)
+            in_use.append(images.BUDGET.in_use)
             return super()._describe(rgb)
 
-    monkeypatch.setattr(images._BUDGET, "limit", 250)
+    monkeypatch.setattr(images.BUDGET, "limit", 250)
     Watching(n_jobs=8).fit_transform([np.ones((10, 10))] * 64)
     assert max(in_use) <= 200
     assert Watching(n_jobs=8).fit_transform([np.ones((20, 20))] * 8).shape == (8, 16)
-    assert images._BUDGET.in_use == 0
+    assert images.BUDGET.in_use == 0

@@ -21,7 +21,7 @@ QUERY = "coffee/05"
 
 def run_demo(html: Path, style: str) -> None:
     if sys.stderr.isatty():
-        terminal.note("Describing the samples. The first run also compiles, for about a minute.")
+        terminal.note("Describing the samples. The first run also compiles the pixel loops.")
     samples = load_samples()
     classes = samples.target_names[samples.target]
     names = [f"{name}/{i % TILES_A_SIDE**2:02}" for i, name in enumerate(classes)]

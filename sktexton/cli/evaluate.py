@@ -44,19 +44,19 @@ def run_evaluation(folder: Path, r: int | None, methods: tuple[str, ...], style:
         f"Leave-one-out: {len(queries)} queries among {len(names)} images in {len(classes)} "
         "classes. A query does not count as its own hit. Labels are used only to score."
     )
-    if style == "text":
-        click.echo(f"{protocol}\n\n{'method':<10}{f'P@{r}':>8}{f'R@{r}':>8}{'mAP':>8}")
-    results = []
+    results = {}
     for method in methods:
         descriptor = make_descriptor(method, areas.values(), n_jobs=-1)
         descriptor.verbose = sys.stderr.isatty()
         vectors = descriptor.fit_transform([folder / name for name in names])
-        scores = _score(vectors, METHODS[method][1], labels, queries, r)
-        results.append({"method": method, **scores})
-        if style == "text":
-            click.echo(f"{method:<10}" + "".join(f"{score:8.1%}" for score in scores.values()))
+        results[method] = _score(vectors, METHODS[method][1], labels, queries, r)
     if style == "json":
-        terminal.print_json({"protocol": protocol, "r": r, "results": results})
+        rows = [{"method": method, **scores} for method, scores in results.items()]
+        terminal.print_json({"protocol": protocol, "r": r, "results": rows})
+        return
+    click.echo(f"{protocol}\n\n{'method':<10}{f'P@{r}':>8}{f'R@{r}':>8}{'mAP':>8}")
+    for method, scores in results.items():
+        click.echo(f"{method:<10}" + "".join(f"{score:8.1%}" for score in scores.values()))
 
 
 def _usable_images(folder: Path) -> tuple[dict[str, int], list[Skipped]]:

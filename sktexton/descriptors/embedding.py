@@ -157,17 +157,13 @@ class TextonEmbedding(ImageTransformer):
 
     def _values(self, images: Iterator[np.ndarray]) -> np.ndarray:
         """Return the N_VALUES of each image that the projection starts from."""
+        learned, rows = (self.whitening_, self.textons_), []
         with serial_blas():
-            model = (
-                nearest_texton_scoring(self.whitening_, self.textons_),
-                self.whitening_,
-                self.textons_,
-            )
-            parts = (
-                [soft_colors(rgb), fixed_textons(rgb), *learned_textons(rgb, *model)]
-                for rgb in map(_widened, images)
-            )
-            return np.stack([np.concatenate(part) for part in parts])
+            scoring = nearest_texton_scoring(*learned)
+            for rgb in map(_widened, images):
+                fixed = [soft_colors(rgb), fixed_textons(rgb)]
+                rows.append(np.concatenate(fixed + learned_textons(rgb, scoring, *learned)))
+        return np.stack(rows)
 
     def _values_of_copies(self, seed: int, images: Iterator[np.ndarray]) -> np.ndarray:
         return self._values(_altered(rgb, seed) for rgb in images)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"sktx")
@@ -155,8 +155,8 @@ class Store:
         return [Model(*row) for row in self.db.execute("SELECT * FROM models ORDER BY id")]
 
     def add_model(self, method: str, state: bytes | None, n_at_fit: int) -> int:
-        query = "INSERT INTO models VALUES (NULL, ?, ?, ?, 0) RETURNING id"
-        return self.db.execute(query, (method, state, n_at_fit)).fetchall()[0][0]
+        query = "INSERT INTO models VALUES (NULL, ?, ?, ?, 0)"
+        return cast(int, self.db.execute(query, (method, state, n_at_fit)).lastrowid)
 
     def drop_model(self, model: int) -> None:
         self.db.execute("DELETE FROM images WHERE model = ?", (model,))
