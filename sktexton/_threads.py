@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
@@ -15,9 +15,15 @@ _limit = ExitStack()
 _n_users = 0
 
 
+def count_workers(n_jobs: int | None) -> int:
+    """Resolve n_jobs for threads, or for the backend that the user chose."""
+    with parallel_config(prefer="threads"):  # joblib's default, processes, cannot run in a Pool.
+        return effective_n_jobs(n_jobs)
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Resolve n_jobs for this machine, even under a joblib backend that spans a cluster."""
-    return min(effective_n_jobs(n_jobs), os.cpu_count() or 1)
+    return min(count_workers(n_jobs), os.cpu_count() or 1)
 
 
 @contextmanager

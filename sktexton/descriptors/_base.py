@@ -7,13 +7,14 @@ from contextlib import closing
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from .._threads import count_workers
 from .._validation import check_integer, check_n_jobs
 from ..images import MAX_PIXELS, ImageSource, image_area, open_rgb
 from ._collection import as_image_list
@@ -134,7 +135,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
             list(enumerate(images)) if positions is None else [(i, images[i]) for i in positions]
         )
         is_local = getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
-        share = math.ceil(len(numbered) / (4 * effective_n_jobs(self.n_jobs)))
+        share = math.ceil(len(numbered) / (4 * count_workers(self.n_jobs)))
         size = min(share, CHUNK_SIZE if is_local else REMOTE_CHUNK_SIZE)
         starts = range(0, len(numbered), size)
         chunks = Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)(
