@@ -41,10 +41,14 @@ def cell_responses(rgb: np.ndarray) -> np.ndarray:
 @kernel
 def halve(planes: np.ndarray) -> np.ndarray:
     """Average each 2x2 block of each plane, dropping an odd row or column."""
-    halved = np.empty((len(planes), planes.shape[1] // 2, planes.shape[2] // 2), float32)
-    for plane in range(len(planes)):
-        for y in range(halved.shape[1]):
-            _halve_rows(planes[plane, 2 * y], planes[plane, 2 * y + 1], halved[plane, y])
+    n_planes, height, width = planes.shape
+    halved = np.empty((n_planes, height // 2, width // 2), float32)
+    for plane in range(n_planes):
+        for y in range(height // 2):
+            for x in range(width // 2):
+                left = planes[plane, 2 * y, 2 * x] + planes[plane, 2 * y + 1, 2 * x]
+                right = planes[plane, 2 * y, 2 * x + 1] + planes[plane, 2 * y + 1, 2 * x + 1]
+                halved[plane, y, x] = (left + right) * QUARTER
     return halved
 
 

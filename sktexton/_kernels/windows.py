@@ -22,7 +22,7 @@ CONTRAST, HEIGHT, OFF_CENTRE = range(N_RESPONSES, N_RESPONSES + 3)
 N_FEATURES = N_RESPONSES + 3
 ROW = N_FEATURES + 1  # The features, then a 1.
 N_TEXTONS = 96
-TILE = 240  # Windows at a time. Their scores stay in a fast cache, and share out its sets evenly.
+TILE = 256  # Windows at a time, so that their scores stay in a fast cache.
 NOISE = float32(6)  # A gradient, in grey levels, below which a window counts as nearly flat.
 FEW_WINDOWS = float32(4)  # A texton with this many windows counts half.
 MIRRORED_GRADIENTS = ((0, 4), (1, 3), (7, 5))  # Each rightward direction, and its mirror image.
@@ -50,7 +50,8 @@ def sum_by_texton(cells: np.ndarray, scoring: np.ndarray) -> np.ndarray:
     """
     _, n_rows, n_columns = cells.shape
     sums = np.zeros((N_TEXTONS + 1, ROW), float32)
-    tile, scores = _aligned_ones(ROW * TILE), _aligned_ones(N_TEXTONS * TILE)
+    tile, scores = _aligned(ROW * TILE), _aligned(N_TEXTONS * TILE)
+    tile[:] = 1
     nearest = np.empty(TILE, np.uint32)
     for start in range(0, (n_rows - 1) * n_columns - 1, TILE):
         n = _describe_tile(cells, start, tile)
@@ -66,11 +67,11 @@ def sum_by_texton(cells: np.ndarray, scoring: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _aligned_ones(n: int) -> np.ndarray:
+def _aligned(n: int) -> np.ndarray:
     """Start an array on a cache line. BLAS takes half as long again on one that straddles them."""
-    ones = np.ones(n + 16, float32)
-    skip = 16 - np.int64(ones.ctypes.data) % 64 // 4
-    return ones[skip : skip + n]
+    buffer = np.empty(n + 16, float32)
+    skip = 16 - np.int64(buffer.ctypes.data) % 64 // 4
+    return buffer[skip : skip + n]
 
 
 @kernel
@@ -93,11 +94,14 @@ def _describe_tile(cells: np.ndarray, start: int, out: np.ndarray) -> int:
     """Write up to TILE windows in reading order, a feature after a feature; return how many."""
     _, n_rows, n_columns = cells.shape
     n = min(TILE, (n_rows - 1) * n_columns - 1 - start)
+    upper = cells.ravel()[start:]
+    lower = upper[n_columns:]
     for plane in range(N_RESPONSES):
-        upper = cells[plane].ravel()[start:]
-        lower, mean = upper[n_columns:], out[plane * TILE :]
         for i in range(n):
-            mean[i] = (upper[i] + lower[i] + (upper[i + 1] + lower[i + 1])) * QUARTER
+            left = np.uint64(plane * n_rows * n_columns + i)
+            right = left + np.uint64(1)
+            total = upper[left] + lower[left] + (upper[right] + lower[right])
+            out[plane * TILE + i] = total * QUARTER
     _face_right(out)
     _normalize(out, n)
     row, column = divmod(start, n_columns)
