@@ -81,9 +81,9 @@ def test_differences_finer_than_single_precision(rng, metric):
 @pytest.mark.parametrize("metric", [*PLAIN, "cosine", "cityblock"])
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_ties_go_by_index_and_the_query_leaves_by_index(rng, metric, n_jobs):
-    X = np.tile(rng.random((100, 33), np.float32), (31, 1))
+    X = np.tile(rng.random((100, 33), np.float32), (45, 1))
     retriever = Retriever(3, metric=metric, n_jobs=n_jobs).fit(X)
-    assert retriever.kneighbors(X[[7]], 31)[1].tolist() == [list(range(7, 3100, 100))]
+    assert retriever.kneighbors(X[[7]], 45)[1].tolist() == [list(range(7, 4500, 100))]
     left_out = retriever.kneighbors(return_distance=False)[[0, 100, 3000]]
     assert left_out.tolist() == [[100, 200, 300], [0, 200, 300], [0, 100, 200]]
 

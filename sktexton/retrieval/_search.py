@@ -19,7 +19,10 @@ COMPILED_METRICS = {
     "modified_canberra": compiled.MODIFIED_CANBERRA,
     "cosine": compiled.COSINE,
 }
-TILE_QUERIES, TILE_STORED = 512, 384
+TILE_QUERIES = 512
+TILE_ESTIMATES = 192_000  # They stay in the cache between being made and being read.
+TILE_STORED = 4096
+THREAD_QUERIES = 64  # With fewer for each, threads share out the stored rows instead.
 EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -56,8 +59,9 @@ def search(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and indices of the nearest stored rows, ties broken by index."""
     n_threads = count_threads(n_jobs)
-    n_batches = math.ceil(len(queries) / TILE_QUERIES)
-    # With too few queries to occupy the threads, they share out the stored rows as well.
+    n_batches = max(
+        math.ceil(len(queries) / TILE_QUERIES), min(n_threads, len(queries) // THREAD_QUERIES)
+    )
     n_shards = min(math.ceil(n_threads / n_batches), math.ceil(len(stored) / TILE_STORED))
     batches, shards = _split(len(queries), n_batches), _split(len(stored), n_shards)
     distances = np.empty((len(queries), n_hits))
@@ -89,7 +93,8 @@ def _scan(
     shape = len(queries), min(n_hits, shard.stop - shard.start)
     distances, indices = np.full(shape, np.inf), np.full(shape, len(stored))
     estimate, margin, code = metric.estimator(queries)
-    for start in range(shard.start, shard.stop, TILE_STORED):
-        estimates = estimate(stored[start : min(start + TILE_STORED, shard.stop)])
+    step = min(TILE_ESTIMATES // len(queries), TILE_STORED)
+    for start in range(shard.start, shard.stop, step):
+        estimates = estimate(stored[start : min(start + step, shard.stop)])
         keep_nearest(estimates, margin, code, metric.k, queries, stored, start, distances, indices)
     return distances, indices
