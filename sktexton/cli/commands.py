@@ -3,6 +3,8 @@
 Each command imports what it needs when it runs, so that ``--help`` is instant.
 """
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -70,6 +72,9 @@ class OneLineErrors(click.Group):
 @click.version_option(sktexton.__version__)
 def main() -> None:
     """Find look-alikes in a folder of images."""
+    # Collecting garbage among the imports' many objects, and again at exit, slows every search.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A file that the decoders complain of is either read or reported as skipped.
     warnings.filterwarnings("ignore", module="PIL")
     logging.getLogger("PIL").setLevel(logging.CRITICAL)

@@ -162,15 +162,31 @@ class Store:
         self.db.execute("DELETE FROM images WHERE model = ?", (model,))
         self.db.execute("DELETE FROM models WHERE id = ?", (model,))
 
-    def entries(self, model: int) -> Iterator[Entry]:
+    def _rows(self, model: int) -> Iterator[tuple[bytes, int, int, bytes | None, str | None, int]]:
         # The plus sign makes SQLite read the table straight through, not by its key.
         query = "SELECT path, size, mtime_ns, vector, problem, crc FROM images WHERE +model = ?"
-        for path, size, mtime_ns, vector, problem, crc in self.db.execute(query, (model,)):
-            if not (isinstance(path, bytes) and isinstance(vector, bytes | None)):
-                raise damaged(self.file, "an entry has the wrong type")
-            if crc != _checksum(path, vector):
-                raise damaged(self.file, "an entry fails its checksum")
+        try:
+            for row in self.db.execute(query, (model,)):
+                if row[5] != _checksum(row[0], row[3]):
+                    raise damaged(self.file, "an entry fails its checksum")
+                yield row
+        except TypeError:
+            raise damaged(self.file, "an entry has the wrong type") from None
+
+    def entries(self, model: int) -> Iterator[Entry]:
+        for path, size, mtime_ns, vector, problem, _ in self._rows(model):
             yield Entry(os.fsdecode(path), (size, mtime_ns), vector, problem)
+
+    def vectors(self, model: int, n_bytes: int) -> tuple[list[bytes], bytearray]:
+        """Return the raw paths and the joined vectors. This is most of the time of a search."""
+        paths, joined = [], bytearray()
+        for path, _, _, vector, _, _ in self._rows(model):
+            if vector is not None:
+                if len(vector) != n_bytes:
+                    raise damaged(self.file, "its vectors do not fit its model")
+                paths.append(path)
+                joined += vector
+        return paths, joined
 
     def put(self, model: int, entries: list[Entry]) -> None:
         rows = []

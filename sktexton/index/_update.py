@@ -15,7 +15,7 @@ from ._reading import Reader, reason_of
 from ._store import Entry, IndexFileError, Model, Store
 
 BATCH_SIZE = 256
-SAMPLE_PIXELS = 150_000_000  # The images that a model is fitted on are held in memory.
+SAMPLE_PIXELS = 120_000_000  # The images that a model is fitted on are held in memory.
 
 
 @dataclass(frozen=True)

@@ -128,8 +128,9 @@ class ImageIndex:
         n_wanted = int(n_neighbors) + len(own)
         while True:  # Links can make one file several hits.
             distances, indices = retriever.kneighbors(query, n_wanted)
-            found = zip(map(self._path, names[indices[0]]), distances[0].tolist(), strict=True)
-            others = [hit for hit in found if os.path.realpath(hit[0]) not in own]
+            paths = (self._path(names[i]) for i in indices[0])
+            found = sorted(zip(distances[0].tolist(), paths, strict=True))
+            others = [(path, d) for d, path in found if os.path.realpath(path) not in own]
             if len(others) >= n_neighbors or n_wanted >= len(names):
                 return [Hit(rank, *hit) for rank, hit in enumerate(others[:n_neighbors], 1)]
             n_wanted *= 2
@@ -137,26 +138,25 @@ class ImageIndex:
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the images' paths, relative to the folder and sorted, and their vectors."""
         names, vectors = self._load()[2:]
-        return names.astype(str), vectors
+        paths = np.array([os.fsdecode(name) for name in names])
+        order = np.argsort(paths)
+        return paths[order], vectors[order]
 
-    def _path(self, name: str) -> Path:
-        if Path(name).anchor or ".." in Path(name).parts or "\0" in name:
+    def _path(self, name: bytes) -> Path:
+        path = Path(os.fsdecode(name))
+        if path.anchor or ".." in path.parts or b"\0" in name:
             raise damaged(self.index_file, "a path leads out of the folder")
-        return self.folder / name
+        return self.folder / path
 
-    def _load(self) -> tuple[ImageTransformer, str, np.ndarray, np.ndarray]:
+    def _load(self) -> tuple[ImageTransformer, str, list[bytes], np.ndarray]:
         """Read one consistent state: the descriptor, its metric, the paths and the vectors."""
         with open_store(self.index_file, write=False) as store:
-            models = store.models()
-            entries = store.entries(models[0].id) if models else ()
-            rows = {entry.path: entry.vector for entry in entries if entry.vector is not None}
-        if not rows:
-            raise IndexFileError(f"The index {str(self.index_file)!r} holds no images.")
-        descriptor = load_descriptor(models[0], self.index_file, self.n_jobs)
-        n_bytes = len(descriptor.get_feature_names_out()) * VECTOR_TYPE.itemsize
-        if set(map(len, rows.values())) != {n_bytes}:
-            raise damaged(self.index_file, "its vectors do not fit its model")
-        names = sorted(rows)
-        vectors = np.frombuffer(bytearray().join(map(rows.__getitem__, names)), VECTOR_TYPE)
-        metric = METHODS[models[0].method][1]
-        return descriptor, metric, np.array(names, object), vectors.reshape(len(names), -1)
+            for model in store.models()[:1]:
+                if model.state is not None:
+                    descriptor = load_descriptor(model, self.index_file, self.n_jobs)
+                    n_bytes = len(descriptor.get_feature_names_out()) * VECTOR_TYPE.itemsize
+                    names, joined = store.vectors(model.id, n_bytes)
+                    if names:
+                        vectors = np.frombuffer(joined, VECTOR_TYPE).reshape(len(names), -1)
+                        return descriptor, METHODS[model.method][1], names, vectors
+        raise IndexFileError(f"The index {str(self.index_file)!r} holds no images.")
