@@ -28,7 +28,7 @@ class GraphReRanker(ReRanker):
     K : int, default=100
         The number of hits that are reordered.
     n_reciprocal : int, default=30
-        The most images in a neighbourhood.
+        The most images in a neighbourhood. It is also held to an eighth of the collection.
 
     Attributes
     ----------
@@ -64,10 +64,10 @@ class GraphReRanker(ReRanker):
         n_stored = self.n_samples_fit_
         itself = eye_array(n_stored, format="csr", dtype=np.float32)
         self._radii, self._mutual, self.neighborhoods_ = np.zeros(n_stored), itself, itself
-        if n_stored > 1:
-            distances, indices = self.estimator_.kneighbors(
-                None, min(self.n_reciprocal, n_stored - 1)
-            )
+        # Neighbourhoods that span much of a small collection would all overlap.
+        self._n_near = min(self.n_reciprocal, max(n_stored // 8, 2), n_stored - 1)
+        if self._n_near:
+            distances, indices = self.estimator_.kneighbors(None, self._n_near)
             nearest = self._sparse(indices)
             self._radii = distances[:, -1].copy()
             self._mutual = normalize(nearest * nearest.T + itself, "l1")
@@ -80,12 +80,12 @@ class GraphReRanker(ReRanker):
         return csr_array((ones, (rows, indices[rows, columns])), shape)
 
     def _pooled(self, own: csr_array, indices: np.ndarray) -> csr_array:
-        pool = self._sparse(indices[:, : min(N_POOLED, self.n_reciprocal)])
+        pool = self._sparse(indices[:, : min(N_POOLED, self._n_near)])
         return normalize(own + pool @ self._mutual, "l1").sqrt()
 
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        nearest = indices[:, : self.n_reciprocal]
-        is_mutual = distances[:, : self.n_reciprocal] <= self._radii[nearest]
+        nearest = indices[:, : self._n_near]
+        is_mutual = distances[:, : self._n_near] <= self._radii[nearest]
         own = self._pooled(normalize(self._sparse(nearest, is_mutual), "l1"), indices)
         overlap = np.column_stack(
             [(own * self.neighborhoods_[hit]).sum(axis=1) for hit in indices.T]
