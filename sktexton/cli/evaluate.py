@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 from .._folders import list_images
 from ..index import Skipped
 from ..index._descriptor import make_descriptor
-from ..index._reading import Reader, reason_of
+from ..index._reading import Reader
 from ..metrics import mean_average_precision, precision_at_r, recall_at_r
 from ..pipelines import METHODS
 from ..retrieval import Retriever
@@ -65,8 +65,8 @@ def _usable_images(folder: Path) -> tuple[dict[str, int], list[Skipped]]:
     areas = reader.areas(name for name in listing.images if "/" in name)
     min_side = max(descriptor()._min_side() for descriptor, _ in METHODS.values())
     readable = reader.pixels(list(areas), min_side**2, min_side)
-    errors = listing.unreadable | reader.failures
-    skipped = [Skipped(folder / name, reason_of(errors[name])) for name in sorted(errors)]
+    reasons = reader.reasons(listing)
+    skipped = [Skipped(folder / name, reasons[name]) for name in sorted(reasons)]
     return {name: areas[name] for name in readable}, skipped
 
 

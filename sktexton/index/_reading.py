@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from .._folders import Listing
 from .._threads import count_threads
 from ..images import ImageError, image_area, open_rgb
 
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 
 class Reader:
-    """Each method returns what it could read, by name, and adds the rest to ``failures``."""
+    """Returns what it could read, by name, and adds the rest to ``failures``."""
 
     def __init__(self, folder: Path, n_jobs: int | None) -> None:
         self.folder, self.n_threads = folder, count_threads(n_jobs)
@@ -40,6 +41,13 @@ class Reader:
             )
             return {name: rgb for name, rgb in found if rgb is not None}
 
+    def reasons(self, listing: Listing) -> dict[str, str]:
+        """Say why each file or subfolder could not be listed or read."""
+        return {
+            name: e.reason if isinstance(e, ImageError) else str(e.strerror or e).lower()
+            for name, e in (listing.unreadable | self.failures).items()
+        }
+
     def _attempt(self, read: Callable[[Path], T], name: str) -> T | None:
         try:
             return read(self.folder / name)
@@ -51,7 +59,3 @@ class Reader:
         except OSError as error:
             self.failures[name] = error
         return None
-
-
-def reason_of(error: ImageError | OSError) -> str:
-    return error.reason if isinstance(error, ImageError) else str(error.strerror or error).lower()

@@ -11,7 +11,7 @@ from .._folders import Listing
 from ..descriptors._base import ImageTransformer
 from ..images import ImageError
 from ._descriptor import VECTOR_TYPE, dump_state, load_descriptor, make_descriptor
-from ._reading import Reader, reason_of
+from ._reading import Reader
 from ._store import Entry, IndexFileError, Model, Store
 
 BATCH_SIZE = 256
@@ -171,8 +171,7 @@ class Update:
         self, before: dict[str, tuple[int, int]], entries: dict[str, Entry]
     ) -> UpdateReport:
         after = _described(entries)
-        errors = self.listing.unreadable | self.reader.failures
-        reasons = {name: reason_of(error) for name, error in errors.items()}
+        reasons = self.reader.reasons(self.listing)
         reasons |= {name: entry.problem for name, entry in entries.items() if entry.problem}
         for name in self.listing.unreadable:
             if any(path.startswith(f"{name}/") for path in after):
