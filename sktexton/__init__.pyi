@@ -3,8 +3,10 @@ from . import metrics as metrics
 from . import plotting as plotting
 from .descriptors import GLCMTransformer as GLCMTransformer
 from .descriptors import IIFWeighter as IIFWeighter
+from .descriptors import ImageTransformer as ImageTransformer
 from .descriptors import MTCDTransformer as MTCDTransformer
 from .descriptors import MTHTransformer as MTHTransformer
+from .descriptors import NeighborProjection as NeighborProjection
 from .descriptors import TCMTransformer as TCMTransformer
 from .descriptors import TextonCounter as TextonCounter
 from .descriptors import TextonEmbedding as TextonEmbedding

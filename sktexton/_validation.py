@@ -1,6 +1,6 @@
 """Checks of parameters, shared by all estimators."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,12 @@ def check_integer(value: Any, name: str, low: int, high: int | None = None) -> N
 def check_positive(value: Any, name: str) -> None:
     if not (isinstance(value, int | float | np.integer | np.floating) and 0 < value < np.inf):
         raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
+
+
+def check_number(value: Any, name: str, high: float = np.inf) -> None:
+    if not (isinstance(value, Real) and 0 <= value <= high and value < np.inf):  # type: ignore[operator]
+        bounds = "of at least 0" if high == np.inf else f"from 0 to {high}"
+        raise ValueError(f"{name} must be a finite number {bounds}; got {value!r}.")
 
 
 def check_flag(value: Any, name: str) -> None:

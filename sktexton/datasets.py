@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from sklearn.utils import Bunch
 
-from ._folders import list_images
 from ._validation import check_integer
+from .images import list_images
 
 __all__ = ["load_batik300", "load_corel", "load_folder", "load_samples", "load_wang"]
 

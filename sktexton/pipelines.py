@@ -1,8 +1,9 @@
 """Ready-made pipelines: each descriptor with its own distance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
@@ -16,14 +17,32 @@ from .descriptors import (
 )
 from .retrieval import GraphReRanker, LabelReRanker, Retriever
 
-METHODS: dict[str, tuple[Callable[..., Any], str]] = {
-    "embedding": (TextonEmbedding, "cosine"),
-    "mth": (MTHTransformer, "weighted_l1"),
-    "mtcd": (MTCDTransformer, "modified_canberra"),
-    "tcm": (TCMTransformer, "weighted_l1"),
-    "tfiif": (partial(TFIIFTransformer, smooth_iif=True, sublinear_tf=True), "cosine"),
+
+class Method(NamedTuple):
+    descriptor: Callable[..., Any]
+    metric: str
+    graph_helps: bool = True  # Whether `GraphReRanker` raises its precision, so an index uses it.
+
+
+METHODS = {
+    "embedding": Method(TextonEmbedding, "cosine"),
+    "mth": Method(MTHTransformer, "weighted_l1"),
+    "mtcd": Method(MTCDTransformer, "modified_canberra"),
+    "tcm": Method(TCMTransformer, "weighted_l1", graph_helps=False),
+    "tfiif": Method(partial(TFIIFTransformer, smooth_iif=True, sublinear_tf=True), "cosine"),
 }
 RERANKERS = {"graph": GraphReRanker, "labels": LabelReRanker}
+# Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
+# camera photos need not be decoded in full.
+SMALLEST_AREA, LARGEST_AREA = 64 * 64, 250_000
+
+
+def working_area(method: str, areas: Collection[int]) -> int:
+    """Choose ``n_pixels`` for a folder of images of these areas. The embedding has its own."""
+    n_pixels = METHODS[method].descriptor().n_pixels
+    if n_pixels == "auto":
+        n_pixels = min(max(median(areas or [0]), SMALLEST_AREA), LARGEST_AREA)
+    return int(n_pixels)
 
 
 def make_retrieval_pipeline(
@@ -54,7 +73,7 @@ def make_retrieval_pipeline(
     """
     check_choice(method, "method", list(METHODS))
     check_choice(refine, "refine", [None, *RERANKERS])
-    descriptor, metric = METHODS[method]
+    descriptor, metric, _ = METHODS[method]
     ranker = Retriever(metric=metric, n_jobs=n_jobs)
     if refine is not None:
         ranker = RERANKERS[refine](ranker)

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import os
 import re
@@ -14,7 +16,7 @@ from click.testing import CliRunner
 from sktexton import ImageIndex, Retriever, pipelines
 from sktexton.cli import commands, main
 from sktexton.datasets import load_folder
-from sktexton.index._store import open_store
+from sktexton.index._connection import writing
 from sktexton.metrics import mean_average_precision_scorer, precision_at_r_scorer
 
 
@@ -65,7 +67,7 @@ def test_index(folder):
     (folder / "empty.jpg").touch()
     skipped = [{"path": str(folder / "empty.jpg"), "reason": "the file is empty"}]
     expected = {"added": 24, "changed": 0, "removed": 0, "unchanged": 0, "skipped": skipped}
-    assert run_json("index", folder, "--method", "mth") == expected
+    assert run_json("index", folder, "--method", "mth") == expected | {"missing": 0, "notes": []}
     result = run("index", folder)
     assert result.stdout == "0 added, 0 changed, 0 removed, 24 unchanged, 1 skipped\n"
     assert result.stderr == f"Skipped {folder / 'empty.jpg'}: the file is empty\n"
@@ -74,7 +76,7 @@ def test_index(folder):
 def test_search_updates_unless_told_not_to(folder):
     query = folder / "0/0.png"
     hits = run_json("search", folder, query, "--index", "i.db")
-    assert [list(hit) for hit in hits] == [["rank", "path", "distance"]] * 12
+    assert [list(hit) for hit in hits] == [["rank", "path", "distance", "id"]] * 12
     assert [hit["rank"] for hit in hits] == list(range(1, 13))
     assert not (folder / ".sktexton.db").exists()
     shutil.copy(query, folder / "copy.png")
@@ -94,7 +96,7 @@ def test_several_queries_and_unlike(folder):
 
 def test_search_answers_while_another_process_writes(folder):
     run("index", folder, "--method", "mth")
-    with open_store(folder / ".sktexton.db", write=True):
+    with writing(folder / ".sktexton.db"):
         assert len(run_json("search", folder, folder / "0/0.png")) == 12
         assert "Another process" in run("index", folder, status=1).stderr
 
@@ -113,6 +115,27 @@ def test_names_stay_text(folder, tmp_path):
     assert shown in page.text
     assert "script" not in page.tags
     assert [source[:11] for source in page.sources] == ["data:image/"] * 2
+
+
+def test_a_query_on_standard_input_and_hits_as_csv(folder, monkeypatch):
+    shutil.copy(folder / "0/0.png", folder / "=1+1.png")
+    monkeypatch.chdir(folder)
+    arguments = ["search", ".", "-", "-n", "2", "--format", "csv"]
+    result = CliRunner().invoke(main, arguments, input=(folder / "0/0.png").read_bytes())
+    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert [row["path"] for row in rows] == [str(Path("0/0.png")), "./=1+1.png"]
+    assert rows[1]["id"] == "./=1+1.png"
+    assert "standard input" in CliRunner().invoke(main, arguments, input=b"notes").stderr
+
+
+def test_exclude_prune_and_a_partial_answer(folder):
+    assert run_json("index", folder, "--exclude", "5", "--method", "mth")["added"] == 20
+    shutil.rmtree(folder / "4")
+    result = run("search", folder, folder / "0/0.png")
+    assert "4 missing images stay indexed" in result.stderr
+    assert "This answer is partial" in result.stderr
+    report = run_json("index", folder, "--prune", "--reset-exclude")
+    assert (report["added"], report["removed"], report["missing"]) == (4, 4, 0)
 
 
 def test_evaluate_agrees_with_the_scorers(folder):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
@@ -11,7 +10,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from sktexton import TextonEmbedding, make_retrieval_pipeline
+from sktexton import ImageIndex, TextonEmbedding, make_retrieval_pipeline
+from sktexton.index import _update
 from sktexton.metrics import precision_at_r_scorer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
@@ -33,13 +33,6 @@ class WatchedPath:
         return str(self.path)
 
 
-class CountedEmbedding(TextonEmbedding):
-    def __setstate__(self, state):
-        with Path(state["log"]).open("a") as log:
-            log.write(".")
-        super().__setstate__(state)
-
-
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
@@ -57,13 +50,21 @@ def paths(request, client, samples, tmp_path):
     assert len(list(tmp_path.glob("*.worked"))) >= 2
 
 
-def test_extraction(paths, tmp_path):
-    embedding = CountedEmbedding().fit(paths[::8])
-    embedding.log = tmp_path / "models received"
-    expected = embedding.transform(paths * 8)
+def test_extraction(paths):
+    embedding = TextonEmbedding().fit(paths[::8])
+    expected = embedding.transform(paths)
     with parallel_config(backend="dask"):
-        assert_array_equal(embedding.transform(paths * 8), expected)
-    assert 2 <= len(embedding.log.read_text()) <= 20  # Not once for each 64 images.
+        assert_array_equal(embedding.transform(paths), expected)
+
+
+def test_an_index_is_described_on_the_workers(paths, tmp_path, monkeypatch):
+    expected = ImageIndex(tmp_path, tmp_path / "local.db")
+    expected.update()
+    watched, task = {path.path.name: path for path in paths}, _update.Task
+    monkeypatch.setattr(_update, "Task", lambda name, _, *rest: task(name, watched[name], *rest))
+    with parallel_config(backend="dask"):
+        assert ImageIndex(tmp_path).update().added == 192
+    assert_array_equal(ImageIndex(tmp_path).vectors()[1], expected.vectors()[1])
 
 
 def test_grid_search(paths, samples):

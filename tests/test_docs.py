@@ -8,14 +8,15 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["__main__"],
     ["cli"],
+    ["web"],
     ["index"],
     ["plotting", "datasets", "pipelines"],
     ["metrics"],
     ["retrieval"],
     ["descriptors"],
     ["_kernels"],
-    ["_folders", "_threads", "_validation"],
     ["images"],
+    ["_threads", "_validation"],
 ]
 
 

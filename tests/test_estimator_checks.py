@@ -8,10 +8,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import sktexton
-from sktexton.descriptors._base import ImageTransformer
+from sktexton import ImageTransformer
 
 EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
 CLASSES = [c for c in EXPORTS if isinstance(c, type) and issubclass(c, BaseEstimator)]
+CLASSES.remove(ImageTransformer)
 
 
 class RowsAsImages:

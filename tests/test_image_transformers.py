@@ -11,11 +11,12 @@ from PIL import Image
 from sklearn.pipeline import make_union
 
 import sktexton
-from sktexton import GLCMTransformer, MTHTransformer, TextonCounter, images
-from sktexton.descriptors._base import ImageTransformer
+from sktexton import GLCMTransformer, ImageTransformer, MTHTransformer, TextonCounter
+from sktexton.images._limits import BUDGET
 
 EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
 TRANSFORMERS = [c for c in EXPORTS if isinstance(c, type) and issubclass(c, ImageTransformer)]
+TRANSFORMERS.remove(ImageTransformer)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_every_kind_of_input_and_any_n_jobs_give_the_same_values(cls, arrays, pa
     expected = cls().fit(arrays).transform(arrays)
     texts = list(map(str, paths))
     series = pd.Series(texts, index=range(50, 40, -1))
-    mixed = [paths[0], Image.fromarray(arrays[1]), *arrays[2:]]
+    mixed = [paths[0], Image.fromarray(arrays[1]), paths[2].read_bytes(), *arrays[3:]]
     for X, n_jobs in zip(
         [mixed, np.array(texts), series, series.to_frame()], [1, 2, 3, -1], strict=True
     ):
@@ -117,13 +118,13 @@ def test_threads_wait_when_too_many_pixels_are_in_memory(monkeypatch):
     in_use = []
 
     class Watching(GLCMTransformer):
-        def _describe(self, rgb):
+        def describe(self, rgb):
             time.sleep(0.002)
-            in_use.append(images.BUDGET.in_use)
-            return super()._describe(rgb)
+            in_use.append(BUDGET.in_use)
+            return super().describe(rgb)
 
-    monkeypatch.setattr(images.BUDGET, "limit", 250)
+    monkeypatch.setattr(BUDGET, "limit", 250)
     Watching(n_jobs=8).fit_transform([np.ones((10, 10))] * 64)
     assert max(in_use) <= 200
     assert Watching(n_jobs=8).fit_transform([np.ones((20, 20))] * 8).shape == (8, 16)
-    assert images.BUDGET.in_use == 0
+    assert BUDGET.in_use == 0

@@ -1,3 +1,4 @@
+import io
 import pickle
 import struct
 import zlib
@@ -10,7 +11,7 @@ from PIL import Image, ImageCms
 from skimage import data, util
 
 from sktexton import read_image
-from sktexton.images import open_rgb
+from sktexton.images import open_picture
 
 RGB = data.astronaut()[30:230:4, 100:400:4]
 GREY = RGB[..., 1]
@@ -51,8 +52,11 @@ def test_exif_rotation(tmp_path, suffix, orientation, stored):
     with Image.open(path) as image:
         assert_array_equal(read_image(image), read_image(path))
         assert_array_equal(read_image(image), read_image(path))
-    with open_rgb(path, n_pixels=24 * 36) as small:
-        assert small.shape == (24, 36, 3)
+    with open_picture(path) as picture:
+        assert picture.resampled(24 * 36).shape == (24, 36, 3)
+        assert picture.size == (75, 50)
+        assert_looks_like(picture.reduced(10**6), RGB, 4)
+        assert picture.reduced(900).shape == (25, 38, 3)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +156,19 @@ def test_truncated_files(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(ValueError, match=r"cut\..*(truncated|end of file)"):
         read_image(path)
+
+
+def test_bytes_and_file_objects(tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "a.png")
+    assert_array_equal(read_image(path.read_bytes()), RGB)
+    with path.open("rb") as file:
+        assert_array_equal(read_image(file), RGB)
+        assert_array_equal(read_image(file), RGB)
+    written = io.BytesIO()
+    Image.fromarray(RGB).save(written, "PNG")
+    assert_array_equal(read_image(written), RGB)
+    with path.open() as text, pytest.raises(ValueError, match="binary mode"):
+        read_image(text)
 
 
 def test_a_missing_file(tmp_path):

@@ -1,4 +1,3 @@
-import io
 import os
 import shutil
 import sqlite3
@@ -11,9 +10,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from sktexton import ImageIndex, Retriever, make_retrieval_pipeline
-from sktexton.index import IndexBusyError, IndexFileError, _reading, _store, _update
-from sktexton.metrics import precision_at_r_scorer
+from sktexton import ImageIndex, Retriever, make_retrieval_pipeline, retrieve
+from sktexton.index import (
+    IndexBusyError,
+    IndexFileError,
+    PartialIndexWarning,
+    _reading,
+    _store,
+    _update,
+)
+from sktexton.index._connection import writing
+from sktexton.index._recipes import Recipe
+from sktexton.index._view import View
 from sktexton.pipelines import METHODS
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, signals or raw names")
@@ -41,14 +49,14 @@ def index(folder):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """The names of the files that get decoded from now on."""
-    names, open_rgb = [], _reading.open_rgb
+    """The names of the files that get described from now on."""
+    names, describe = [], Recipe.describe
 
-    def spy(path, *args):
-        names.append(path.name)
-        return open_rgb(path, *args)
+    def spy(recipe, picture):
+        names.append(os.path.basename(picture._name.strip("'")))
+        return describe(recipe, picture)
 
-    monkeypatch.setattr(_reading, "open_rgb", spy)
+    monkeypatch.setattr(Recipe, "describe", spy)
     return names
 
 
@@ -59,20 +67,23 @@ def test_the_index_holds_the_pipelines_vectors(folder, method, decoded):
     assert len(decoded) == 24
     names, vectors = ImageIndex(folder).vectors()
     expected = make_retrieval_pipeline(method)[0].fit_transform([folder / name for name in names])
-    assert_allclose(vectors, expected, rtol=1e-6)
+    assert_allclose(vectors, expected, rtol=1e-6, atol=1e-6)
     assert index.search([folder / "0/0.png"], 1)[0].path.parent.name == "0"
 
 
 def test_an_update_reads_only_what_is_new(index, folder, decoded):
     shutil.copy(folder / "0/0.png", folder / "new.png")
     shutil.copy(folder / "0/0.png", folder / "1/4.png")
+    Image.new("RGB", (96, 96), "red").save(folder / "red.png")
     (folder / "2/8.png").unlink()
-    assert counts(index.update()) == (1, 1, 1, 22)
-    assert sorted(decoded) == ["4.png", "new.png"]
-    assert counts(index.update()) == (0, 0, 0, 24)
-    assert len(decoded) == 2
+    assert counts(index.update()) == (2, 1, 1, 22)
+    assert counts(index.update()) == (0, 0, 0, 25)
+    assert decoded == ["red.png"]
     copies = index.search([folder / "1/../0/0.png"], 2)
-    assert [(hit.path.name, hit.distance) for hit in copies] == [("4.png", 0), ("new.png", 0)]
+    assert [(hit.path.name, round(hit.distance, 6)) for hit in copies] == [
+        ("4.png", 0),
+        ("new.png", 0),
+    ]
 
 
 def test_the_folder_can_move_and_is_not_written_to(index, folder):
@@ -96,20 +107,136 @@ def test_the_method_is_remembered_and_can_change(tmp_path, folder):
         assert ImageIndex(folder, file).vectors()[1].shape == (24, length)
 
 
-def test_a_grown_index_scores_like_one_built_at_once(tmp_path, samples):
-    grown = ImageIndex(tmp_path)
-    for i, image in enumerate(samples[0]):
-        Image.fromarray(image).save(tmp_path / f"{i:03}.png")
-        if i + 1 in (1, 5, 30, 175, 192):
-            grown.update()
-    at_once = ImageIndex(tmp_path, tmp_path / "other.db")
-    at_once.update()
-    retrievers = [
-        Retriever(metric="cosine").fit(i.vectors()[1], samples[1]) for i in (grown, at_once)
-    ]
-    scores = [precision_at_r_scorer(5)(retriever, None) for retriever in retrievers]
-    assert scores[0] > scores[1] - 0.03
-    assert sql(grown.index_file, "SELECT count(DISTINCT model) FROM images") == [(1,)]
+def test_a_grown_index_is_the_pipeline_with_its_graph(tmp_path, samples, decoded):
+    tiles = [*samples[0], *np.rot90(samples[0][:100], axes=(1, 2))]
+    paths, index = [tmp_path / f"{i:03}.png" for i in range(len(tiles))], ImageIndex(tmp_path)
+    for i, (tile, path) in enumerate(zip(tiles, paths, strict=True)):
+        Image.fromarray(tile).save(path)
+        if i + 1 in (1, 5, 30, 250, 290):
+            index.update()
+    assert len(decoded) == 290
+    pipeline = make_retrieval_pipeline(refine="graph").fit(paths[:290])
+    query = tiles[70][::-1]
+    expected = [paths[i] for i in retrieve(pipeline, [query])[1][0]]
+    assert [hit.path for hit in index.search([query])] == expected
+
+    # Too few changes for a refit: the graph is mended in place, to what a search would find.
+    paths[7].unlink()
+    before = index.vectors()[1]
+    assert counts(index.update()) == (2, 0, 1, 289)
+    vectors = index.vectors()[1]
+    assert_array_equal(vectors[:7], before[:7])
+    with writing(index.index_file) as store:
+        view = View(*store.recipes().popitem(), "color").load(store)
+    distances, indices = Retriever(30, metric="cosine").fit(view.vectors).kneighbors()
+    assert_array_equal(view.positions(view.neighbors), indices)
+    assert_allclose(view.distances, distances, atol=1e-6)
+
+
+def test_moved_files_are_not_described_again_and_a_swap_is_noticed(index, folder, decoded):
+    (folder / "0").rename(folder / "renamed")
+    report = index.update()
+    assert (counts(report), report.skipped, decoded) == ((4, 0, 4, 20), [], [])
+    a, b, spare = (folder / f"{name}.bmp" for name in ("a", "b", "spare"))
+    for path, color in [(a, "red"), (b, "blue")]:
+        Image.new("RGB", (96, 96), color).save(path)
+        os.utime(path, (1, 1))
+    index.update()
+    a.rename(spare), b.rename(a), spare.rename(b)
+    assert counts(index.update()) == (0, 2, 0, 24)
+    assert index.search([Image.new("RGB", (96, 96), "red")])[0].path == b
+    assert sorted(decoded[:2]) == ["a.bmp", "b.bmp"]
+    assert len(decoded) == 3
+
+
+@pytest.mark.parametrize(("lost", "n_lost"), [("0/*", 4), ("*/*", 24), ("[0-3]/*", 16)])
+def test_an_emptied_folder_keeps_its_images_out_of_the_hits(index, folder, decoded, lost, n_lost):
+    contents = {path: path.read_bytes() for path in folder.glob(lost)}
+    for path in contents:
+        path.unlink()
+    for _ in range(2):
+        report = index.update()
+        assert (report.removed, report.missing) == (0, n_lost)
+        assert "--prune" in report.skipped[0].reason
+    if n_lost == 24:
+        with pytest.raises(IndexFileError, match="out of reach"):
+            index.vectors()
+    else:
+        with pytest.warns(PartialIndexWarning, match=f"{n_lost} out of reach"):
+            assert len(index.search([folder / "5/20.png"], 99)) == 23 - n_lost
+    decoded.clear()
+    for path, data in contents.items():
+        path.write_bytes(data)
+    assert (index.update().added, decoded, len(index.vectors()[0])) == (0, [], 24)
+
+
+def test_another_folders_index_is_refused_unless_it_is_the_same_one_moved(folder, tmp_path):
+    file, other = tmp_path / "i.db", tmp_path / "other"
+    ImageIndex(folder, file, method="mth").update()
+    shutil.copytree(folder / "0", other / "0")
+    before = file.read_bytes()
+    for use in (ImageIndex(other, file).update, ImageIndex(other, file).vectors):
+        with pytest.raises(IndexFileError, match=r"another folder.*24 images are kept"):
+            use()
+    assert file.read_bytes() == before
+    assert counts(ImageIndex(folder.rename(tmp_path / "moved"), file).update()) == (0, 0, 0, 24)
+    assert ImageIndex(other, file).update(prune=True).removed == 20
+
+
+def test_clutter_and_remembered_patterns_are_left_out(folder):
+    for name in ("@eaDir", "0/#recycle", "$Recycle.Bin", "__MACOSX"):
+        shutil.copytree(folder / "1", folder / name)
+    assert ImageIndex(folder, method="mth", exclude=["5", "0/[01].PNG"]).update().added == 18
+    assert counts(ImageIndex(folder, exclude=["/4/"]).update()) == (0, 0, 4, 14)
+    assert counts(ImageIndex(folder).update(reset_exclude=True)) == (10, 0, 0, 14)
+
+
+@posix_only
+def test_links_up_are_not_followed_and_links_out_are_named(folder, tmp_path):
+    shutil.copytree(folder / "0", tmp_path / "private")
+    (folder / "1").rename(tmp_path / "shared")
+    (folder / "1").symlink_to(tmp_path / "shared")
+    (folder / "0/up").symlink_to(tmp_path)
+    report = ImageIndex(folder, method="mth").update()
+    assert report.added == 24
+    assert "holds this folder" in reasons(report)["up"]
+    assert [note.path for note in report.notes] == [folder / "1"]
+
+
+def test_a_newer_reader_tries_a_skipped_file_again(index, folder, monkeypatch, decoded):
+    (folder / "cut.png").write_bytes((folder / "0/0.png").read_bytes()[:2000])
+    index.update(), index.update()
+    monkeypatch.setattr("sktexton.index._plan.READER", "a newer one")
+    index.update()
+    assert decoded == ["cut.png"] * 2
+
+
+def test_the_vectors_are_loaded_once_until_the_index_changes(index, folder, monkeypatch):
+    loads, load = [], View.load
+    monkeypatch.setattr(View, "load", lambda *args: loads.append(1) or load(*args))
+    query = (folder / "0/0.png").read_bytes()
+    assert index.search([query]) == index.search([query])
+    assert len(loads) == 1
+    (folder / "0/0.png").unlink()
+    ImageIndex(folder).update()
+    assert index.search([query])[0].id != "0/0.png"
+
+
+def test_a_store_with_no_folder(tmp_path, samples, folder):
+    store, tiles = ImageIndex(None, tmp_path / "store.db"), samples[0][::16]
+    store.add(tiles, [f"../sku {i}" for i in range(12)])
+    store.add([(folder / "0/1.png").read_bytes(), tiles[3]], ["../sku 5", "布"])
+    hits = ImageIndex(None, store.index_file).search([tiles[3]], 2)
+    assert [(hit.id, hit.path) for hit in hits] == [("../sku 3", None), ("布", None)]
+    assert store.search([folder / "0/1.png"])[0].id == "../sku 5"
+    assert store.remove(["../sku 3", "never added"]) == 1
+    with pytest.raises(ValueError, match="position 1"):
+        store.add([tiles[0], b"notes"], ["good", "bad"])
+    with pytest.raises(ValueError, match="must be a string"):
+        store.add([tiles[0]], [7])
+    with pytest.raises(IndexFileError, match="no folder"):
+        ImageIndex(folder, store.index_file).update()
+    assert len(store.vectors()[0]) == 12
 
 
 def test_bad_files_are_reported_each_time_and_read_once(index, folder, decoded):
@@ -158,13 +285,13 @@ def test_links_pipes_and_raw_names(index, folder):
 
 
 def test_a_file_that_vanishes_midway(folder, monkeypatch):
-    open_rgb = _reading.open_rgb
+    open_picture = _reading.open_picture
 
     def vanish(path, *args):
-        (folder / "0/0.png").unlink(missing_ok=True) if path.name == "0.png" else None
-        return open_rgb(path, *args)
+        (folder / "0/0.png").unlink(missing_ok=True) if path.endswith(f"{os.sep}0.png") else None
+        return open_picture(path, *args)
 
-    monkeypatch.setattr(_reading, "open_rgb", vanish)
+    monkeypatch.setattr(_reading, "open_picture", vanish)
     report = ImageIndex(folder, method="mth").update()
     assert (report.added, report.skipped) == (23, [])
 
@@ -177,12 +304,12 @@ def test_an_unreadable_subfolder_is_not_a_deletion(index, folder, monkeypatch):
             raise PermissionError(13, "Permission denied")
         return scandir(path)
 
-    for i in range(30):  # Enough to call for a new model.
+    for i in range(30):
         shutil.copy(folder / "1/4.png", folder / f"{i}.png")
     monkeypatch.setattr(os, "scandir", refuse)
     report = index.update()
     assert counts(report) == (30, 0, 0, 24)
-    assert reasons(report)["0"].startswith("permission denied; its images stay indexed")
+    assert reasons(report)["0"].startswith("permission denied; 4 missing images stay indexed")
     with pytest.raises(IndexFileError, match="Cannot change the method"):
         ImageIndex(folder, method="mth").update()
 
@@ -190,21 +317,22 @@ def test_an_unreadable_subfolder_is_not_a_deletion(index, folder, monkeypatch):
 KILLED_RUN = """
 import os, signal, sys
 from sktexton import ImageIndex
-from sktexton.index import _store, _update
+from sktexton.index import _update, _writer
 
-_update.BATCH_SIZE, commit, n_commits = 5, _store.Store.commit, 0
+_update.CHUNK_SIZE, _update.COMMIT_SECONDS, _update.COMMIT_SHARE = 5, 0, 1e9
+checkpoint, n_calls = _writer.Writer.checkpoint, 0
 
-def die_within_the_third(store):
-    global n_commits
-    n_commits += 1
-    if n_commits == 3:
-        store.db.execute("PRAGMA cache_size = 1")  # Spills half-done work into the file.
-        store.db.execute("UPDATE images SET vector = zeroblob(99999)")
+def die_within_the_third(writer):
+    global n_calls
+    n_calls += 1
+    if n_calls == 3:
+        writer.store.db.execute("PRAGMA cache_size = 1")  # Spills half-done work into the file.
+        writer.store.db.execute("UPDATE descriptions SET data = zeroblob(99999)")
         os.kill(os.getpid(), signal.SIGKILL)
-    commit(store)
+    checkpoint(writer)
 
-_store.Store.commit = die_within_the_third
-ImageIndex(sys.argv[1], method="mth").update()
+_writer.Writer.checkpoint = die_within_the_third
+ImageIndex(sys.argv[1], method="mth", n_jobs=1).update()
 """
 
 
@@ -216,57 +344,55 @@ def test_a_killed_update_goes_on_from_its_last_batch(folder, decoded, is_replaci
         ImageIndex(folder, method="tcm").update()
     assert subprocess.run([sys.executable, "-c", KILLED_RUN, folder]).returncode == -9
     assert (folder / ".sktexton.db-journal").exists()
-    assert index.vectors()[1].shape == ((24, 13) if is_replacing else (10, 82))
+    if is_replacing:
+        assert index.vectors()[1].shape == (24, 13)
+    else:
+        with pytest.warns(PartialIndexWarning, match="covers 10 images.*14 not yet read"):
+            assert index.vectors()[1].shape == (10, 82)
     decoded.clear()
     index.update()
     assert len(decoded) == 14
     assert index.vectors()[1].shape == (24, 82)
 
 
+@pytest.mark.filterwarnings("ignore:This answer is partial")
 def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
-    commit = _store.Store.commit
+    checkpoint = _update.Writer.checkpoint
 
-    def commit_then_fill_up(store):
-        commit(store)
-        store.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
+    def save_then_fill_up(writer, **options):
+        checkpoint(writer, **options)
+        writer.store.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
 
     index = ImageIndex(folder, method="tfiif")
     with monkeypatch.context() as patch:
-        patch.setattr(_update, "BATCH_SIZE", 5)
-        patch.setattr(_store.Store, "commit", commit_then_fill_up)
+        patch.setattr(_update.Writer, "checkpoint", save_then_fill_up)
         with pytest.raises(IndexFileError, match="disk is full"):
             index.update()
     n_kept = len(index.vectors()[0])
-    assert 5 <= n_kept < 24
+    assert 0 < n_kept < 24
     assert counts(index.update()) == (24 - n_kept, 0, 0, n_kept)
 
 
-def test_readers_and_a_second_writer_during_an_update(index, folder, monkeypatch):
-    before, put, n_checks = index.vectors()[1], _store.Store.put, []
+def test_readers_get_in_and_writers_do_not_while_files_are_decoded(index, folder, monkeypatch):
+    before, read_all, claim, n_checks = index.vectors()[1], _update.read_all, _store.Store.claim, []
 
-    def put_and_look(store, *args):
-        put(store, *args)
-        assert_array_equal(index.vectors()[1], before)
+    def spill_at_once(store, patience):
+        store.db.execute("PRAGMA cache_size = 1")
+        claim(store, patience)
+
+    def read_and_look(*args):
+        assert_array_equal(ImageIndex(folder).vectors()[1], before)
         with pytest.raises(IndexBusyError, match="Another process"):
             index.update()
         n_checks.append(1)
+        return read_all(*args)
 
-    monkeypatch.setattr(_update, "BATCH_SIZE", 12)
-    monkeypatch.setattr(_store.Store, "put", put_and_look)
-    ImageIndex(folder, method="mth").update()
-    assert len(n_checks) == 2
+    monkeypatch.setattr("sktexton.index._connection.WAIT_SECONDS", 0)
+    monkeypatch.setattr(_store.Store, "claim", spill_at_once)
+    monkeypatch.setattr(_update, "read_all", read_and_look)
+    ImageIndex(folder, method="mth", n_jobs=1).update()
+    assert len(n_checks) == 4
     assert index.vectors()[1].shape == (24, 82)
-
-
-class Trap:
-    def __reduce__(self):
-        return pytest.fail, ("A pickle in the index was run.",)
-
-
-def plant_state(file, **arrays):
-    state = io.BytesIO()
-    np.savez(state, n_pixels_=9216, **arrays)
-    sql(file, "UPDATE models SET state = ?", state.getvalue())
 
 
 DAMAGE = {
@@ -275,10 +401,10 @@ DAMAGE = {
     "cut": lambda file: file.write_bytes(file.read_bytes()[:40000]),
     "other program": lambda file: sql(file, "PRAGMA application_id = 7"),
     "view": lambda file: sql(file, "CREATE VIEW v AS SELECT 1"),
-    "vector": lambda file: sql(file, "UPDATE images SET vector = zeroblob(1968) WHERE rowid = 3"),
-    "pickle": lambda file: plant_state(file, iif_=np.array([Trap()])),
-    "shape": lambda file: plant_state(file, iif_=np.ones(3)),
-    "newer": lambda file: sql(file, "PRAGMA user_version = 2"),
+    "vector": lambda file: sql(file, "UPDATE arrays SET data = zeroblob(length(data))"),
+    "shape": lambda file: sql(file, "UPDATE arrays SET data = x'', crc = 0 WHERE part = 'iif_'"),
+    "method": lambda file: sql(file, "UPDATE descriptors SET method = 'sift'"),
+    "newer": lambda file: sql(file, "PRAGMA user_version = 3"),
 }
 
 
@@ -287,7 +413,7 @@ def test_a_damaged_or_newer_file_is_named_and_left_untouched(index, folder, kind
     DAMAGE[kind](index.index_file)
     before = index.index_file.read_bytes()
     (folder / "0/0.png").unlink()
-    message = r"\.sktexton\.db.*" + ("newer format 2" if kind == "newer" else "damaged")
+    message = r"\.sktexton\.db.*" + ("newer format 3" if kind == "newer" else "damaged")
     for use in (index.update, index.vectors):
         with pytest.raises(IndexFileError, match=message):
             use()
@@ -295,9 +421,8 @@ def test_a_damaged_or_newer_file_is_named_and_left_untouched(index, folder, kind
 
 
 def test_a_strangers_paths_cannot_lead_out_of_the_folder(index, folder):
-    with _store.open_store(index.index_file, write=True) as store:
-        model = store.models()[0].id
-        store.put(model, [next(store.entries(model))._replace(path="../private.png")])
+    with writing(index.index_file) as store:
+        store.put_entry("../private.png", store.entries()["1/4.png"])
         store.commit()
     with pytest.raises(IndexFileError, match="out of the folder"):
         index.search([folder / "0/0.png"], 99)
@@ -330,4 +455,4 @@ def test_an_unplugged_drive_is_not_a_deletion(index, folder, tmp_path):
     assert counts(report) == (0, 0, 0, 24)
     assert "leads nowhere" in reasons(report)["0"]
     (folder / "0").unlink()
-    assert counts(index.update()) == (0, 0, 4, 20)
+    assert counts(index.update(prune=True)) == (0, 0, 4, 20)

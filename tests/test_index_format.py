@@ -1,62 +1,174 @@
-"""An index of format 1, written here from the documented layout, must keep opening."""
+"""Indexes that format 1 wrote must open whole. golden/ holds one of each method."""
 
 import io
+import lzma
+import multiprocessing
+import os
+import shutil
 import sqlite3
-import zlib
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
-from sktexton import ImageIndex
+from sktexton import ImageIndex, make_retrieval_pipeline
+from sktexton.index import IndexFileError, PartialIndexWarning, _connection, _update
+from sktexton.index._errors import ReadOnlyError
+from sktexton.index._recipes import Recipe
 
-SCHEMA = """
-PRAGMA application_id = 1936422008;
-PRAGMA user_version = 1;
-CREATE TABLE models (
-    id INTEGER PRIMARY KEY,
-    method TEXT NOT NULL,
-    state BLOB,
-    n_at_fit INTEGER NOT NULL,
-    n_read INTEGER NOT NULL
-);
-CREATE TABLE images (
-    model INTEGER NOT NULL,
-    path BLOB NOT NULL,
-    size INTEGER NOT NULL,
-    mtime_ns INTEGER NOT NULL,
-    vector BLOB,
-    problem TEXT,
-    crc INTEGER NOT NULL,
-    PRIMARY KEY (model, path)
-);
-"""
-# What format 1 makes of the picture below, with the model below.
-VECTOR = [0.4076, 0.7842, -0.3416, 0.3196]
+TILES = {f"{i // 16}/{i}.png": i for i in (0, 1, 64, 65, 80, 81)}
+PAPERS = ["mth", "mtcd", "tcm", "tfiif"]
 
 
-def waves(*shape):
-    return np.sin(np.arange(np.prod(shape)) ** 1.5).reshape(shape).astype(np.float32)
+@pytest.fixture
+def golden(tmp_path, samples):
+    """Lay out a golden index with its files, and return it with the vectors that it holds."""
+
+    def lay_out(method, folder=tmp_path / "old"):
+        folder.mkdir()
+        packed = Path(__file__).parent / f"golden/format-1-{method}.db.xz"
+        (folder / ".sktexton.db").write_bytes(lzma.decompress(packed.read_bytes()))
+        with closing(sqlite3.connect(folder / ".sktexton.db")) as db, db:
+            for name, i in TILES.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                Image.fromarray(samples[0][i]).save(folder / name)
+                status = (folder / name).stat()
+                row = status.st_size, status.st_mtime_ns, name.encode()
+                db.execute("UPDATE images SET size = ?, mtime_ns = ? WHERE path = ?", row)
+            rows = db.execute("SELECT vector FROM images WHERE vector NOT NULL ORDER BY path")
+            return ImageIndex(folder), np.array([np.frombuffer(v, "<f4") for (v,) in rows])
+
+    return lay_out
 
 
-def test_format_1_opens_and_its_vectors_mean_what_they_did(tmp_path):
-    state, n_values = io.BytesIO(), 7131
-    arrays = {"whitening_": waves(2, 28, 28), "textons_": waves(2, 96, 28) / 9}
-    np.savez(
-        state, n_pixels_=24576, mean_=waves(n_values) / 99, projection_=waves(n_values, 4), **arrays
-    )
-    vector = np.array(VECTOR, "<f4").tobytes()
-    with closing(sqlite3.connect(tmp_path / ".sktexton.db")) as db, db:
-        db.executescript(SCHEMA)
-        db.execute("INSERT INTO models VALUES (1, 'embedding', ?, 1, 1)", [state.getvalue()])
-        row = b"a/b.png", vector, zlib.crc32(b"a/b.png" + vector)
-        db.execute("INSERT INTO images VALUES (1, ?, 0, 0, ?, NULL, ?)", row)
+@pytest.fixture
+def read_only(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise ReadOnlyError
 
-    index = ImageIndex(tmp_path)
-    y, x, channel = np.indices((128, 192, 3))
-    picture = ((x * x + 3 * x * y) // 97 + 40 * channel * (y // 32)).astype(np.uint8)
-    assert_allclose(index.vectors()[1], [VECTOR])
-    [hit] = index.search([picture])
-    assert hit.path == tmp_path / "a/b.png"
-    assert hit.distance == pytest.approx(0, abs=1e-4)
+    monkeypatch.setattr(_connection.Store, "claim", refuse)
+
+
+@pytest.mark.parametrize("method", PAPERS)
+def test_the_papers_vectors_carry_over_unchanged(golden, method, monkeypatch, samples):
+    index, old = golden(method)
+    assert index.search([samples[0][64]])[0].distance == pytest.approx(0, abs=1e-6)
+    with monkeypatch.context() as patch:
+        patch.delattr(Recipe, "describe")
+        assert index.update().unchanged == 6
+        (index.folder / "5/81.png").rename(index.folder / "5/82.png")
+        index.update()
+    assert_array_equal(index.vectors()[1], old)
+
+    Image.fromarray(samples[0][170]).save(index.folder / "new.png")
+    index.update()
+    names, vectors = index.vectors()
+    expected = make_retrieval_pipeline(method)[0].fit_transform([index.folder / n for n in names])
+    assert_allclose(vectors, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("first_use", ["search", "update"])
+def test_embedding_rows_are_described_again_and_not_counted_as_added(golden, samples, first_use):
+    index, old = golden("embedding")
+    assert_array_equal(index.vectors()[1], old)
+    Image.fromarray(samples[0][170]).save(index.folder / "new.png")
+    if first_use == "search":
+        hits = index.search([samples[0][64]])
+        assert (hits[0].id, len(hits), index.vectors()[1].shape) == ("4/64.png", 6, (6, 256))
+    report = index.update()
+    assert (report.added, report.changed, report.removed, report.unchanged) == (1, 0, 0, 6)
+
+
+def test_old_vectors_stay_while_their_files_are_out_of_reach(golden, samples, tmp_path):
+    index, old = golden("embedding")
+    for name in "045":
+        shutil.move(index.folder / name, tmp_path / name)
+    with pytest.raises(IndexFileError, match="run `sktexton index"):
+        index.search([samples[0][64]])
+    shutil.move(tmp_path / "4", index.folder / "4")
+    assert index.update().missing == 4
+    with pytest.warns(PartialIndexWarning, match="4 out of reach"):
+        assert len(index.search([samples[0][64]])) == 2
+    assert_array_equal(index.vectors()[1], old)
+    assert index.update(prune=True).removed == 4
+    assert index.vectors()[1].shape == (2, 256)
+
+
+@pytest.mark.parametrize("method", ["embedding", "tfiif"])
+def test_without_the_right_to_write(golden, samples, method, read_only):
+    index, old = golden(method)
+    before = index.index_file.read_bytes()
+    assert_array_equal(index.vectors()[1], old)
+    if method == "embedding":
+        with pytest.raises(IndexFileError, match="Run `sktexton index"):
+            index.search([samples[0][64]])
+    else:
+        assert index.search([samples[0][64]])[0].id == "4/64.png"
+    assert index.index_file.read_bytes() == before
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("A pickle in the index was run.",)
+
+
+@pytest.mark.parametrize(
+    "iif", [np.array([Trap()]), np.ones(3), None], ids=["pickle", "shape", "row"]
+)
+def test_a_damaged_old_index_is_left_untouched(golden, iif):
+    index, state = golden("tfiif")[0], io.BytesIO()
+    np.savez(state, n_pixels_=9216, iif_=iif)
+    with closing(sqlite3.connect(index.index_file)) as db, db:
+        if iif is None:
+            db.execute("UPDATE images SET crc = 0 WHERE rowid = 3")
+        else:
+            db.execute("UPDATE models SET state = ?", [state.getvalue()])
+    before = index.index_file.read_bytes()
+    with pytest.raises(IndexFileError, match="damaged"):
+        index.update()
+    assert index.index_file.read_bytes() == before
+
+
+def migrate_and_die(folder, fuse):
+    """Die, as if killed, just before so many SQL statements have run."""
+    connect, n_left = sqlite3.connect, [fuse]
+
+    def count(statement):
+        n_left[0] -= 1
+        if not n_left[0]:
+            os._exit(9)
+
+    def watched(*args, **kwargs):
+        db = connect(*args, **kwargs)
+        db.execute("PRAGMA cache_size = 1")
+        db.set_trace_callback(count)
+        return db
+
+    sqlite3.connect = watched
+    _update.COMMIT_SECONDS, _update.COMMIT_SHARE = 0, 1e9
+    ImageIndex(folder, n_jobs=1).update()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a new interpreter for each kill would be slow")
+@pytest.mark.parametrize("method", ["embedding", "tfiif"])
+def test_a_migration_that_is_killed_at_random_points_loses_nothing(golden, tmp_path, method, rng):
+    whole = golden(method)[0]
+    whole.update()
+    context, n_killed = multiprocessing.get_context("forkserver"), 0
+    context.set_forkserver_preload(["sktexton.index", "pytest"])
+    for fuse in rng.choice(np.arange(1, 260 if method == "embedding" else 110), 8, replace=False):
+        index, old = golden(method, tmp_path / str(fuse))
+        child = context.Process(target=migrate_and_die, args=(index.folder, fuse))
+        child.start(), child.join()
+        n_killed += child.exitcode == 9
+        names, vectors = index.vectors()
+        assert names.tolist() == list(TILES)
+        assert_allclose(
+            vectors, old if vectors.shape == old.shape else whole.vectors()[1], atol=1e-5
+        )
+        assert index.update().added == 0
+        assert_allclose(index.vectors()[1], whole.vectors()[1], atol=1e-5)
+    assert n_killed >= 5

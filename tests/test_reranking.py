@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 from sktexton import GraphReRanker, KNNReRanker, LabelReRanker, Retriever, retrieve, retrieve_like
+from sktexton._kernels.graph import overlaps
 from sktexton.metrics import precision_at_r, precision_at_r_scorer
 
 LINE = np.arange(1.0, 9)[:, None]
@@ -84,6 +85,29 @@ def test_the_graph_helps_without_labels(rng, metric):
         assert_array_equal(after[:, 0], before[:, 0])
         assert_array_equal(graph.fit(X, y).kneighbors(asked, 200)[1][:, :20], after)
     assert not (after == np.arange(len(X))[:, None]).any()
+
+
+def test_the_overlaps_against_plain_numpy(rng):
+    X, queries = rng.normal(size=(60, 3)), rng.normal(size=(5, 3))
+    retriever = Retriever(metric="euclidean").fit(X)
+    (lengths, neighbors), (distances, hits) = (
+        retriever.kneighbors(None, 6),
+        retriever.kneighbors(queries, 20),
+    )
+
+    def members(near, far):
+        table = np.zeros((len(near), 60))
+        np.put_along_axis(table, near, far <= lengths[near, -1], axis=1)
+        return table
+
+    mutual = normalize(members(neighbors, lengths) + np.eye(60), "l1")
+    own = normalize(members(hits[:, :6], distances[:, :6]), "l1")
+    stored, asked = (
+        normalize(first + mutual[near[:, :3]].sum(axis=1), "l1") ** 0.5
+        for first, near in [(mutual, neighbors), (own, hits)]
+    )
+    found = overlaps((neighbors, lengths, lengths[:, -1]), hits, distances, 3)
+    assert_allclose(found, np.take_along_axis(asked @ stored.T, hits, axis=1), atol=1e-6)
 
 
 @pytest.mark.filterwarnings("error")

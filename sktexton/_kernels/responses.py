@@ -1,4 +1,4 @@
-"""Small filters of an image, summed over cells of 2x2 pixels. Learned textons are made of these."""
+"""Small filters of an image, summed over cells of 2x2 pixels. Textons are made of these."""
 
 import numpy as np
 from numpy import float32
@@ -14,15 +14,14 @@ N_CHANGES = 18
 ROOT_SLOPE, SQUARED_SLOPE, LUMA, LUMA_2, LUMA_3, RED_GREEN, YELLOW_BLUE = range(18, 25)
 N_RESPONSES = 25
 
-SPAN = 192  # Pixels of a row at a time. With a fixed span, LLVM sees that planes do not overlap.
+SPAN = 160  # Pixels of a row at a time. With a fixed span, LLVM sees that planes do not overlap.
 ZERO, HALF, QUARTER, ROOT_2 = float32(0), float32(0.5), float32(0.25), float32(2**0.5)
 
 
 @kernel
-def cell_responses(rgb: np.ndarray) -> np.ndarray:
+def cell_responses(planes: np.ndarray) -> np.ndarray:
     """Return the mean responses, of shape (N_RESPONSES, rows, columns), less a 1-pixel border."""
-    planes = _opponent_planes(rgb)
-    n_rows, n_columns = (rgb.shape[0] - 2) // 2, (rgb.shape[1] - 2) // 2
+    n_rows, n_columns = (planes.shape[1] - 2) // 2, (planes.shape[2] - 2) // 2
     cells = np.empty((N_RESPONSES, n_rows, n_columns), float32)
     upper, lower = np.zeros(N_RESPONSES * SPAN, float32), np.zeros(N_RESPONSES * SPAN, float32)
     means = np.empty((N_RESPONSES, SPAN // 2), float32)
@@ -56,19 +55,6 @@ def halve(planes: np.ndarray) -> np.ndarray:
 def _halve_rows(upper: np.ndarray, lower: np.ndarray, means: np.ndarray) -> None:
     for x in range(len(means)):
         means[x] = (upper[2 * x] + lower[2 * x] + (upper[2 * x + 1] + lower[2 * x + 1])) * QUARTER
-
-
-@kernel
-def _opponent_planes(rgb: np.ndarray) -> np.ndarray:
-    """Return luma (centred on 0, so that its powers stay precise), red-green and yellow-blue."""
-    pixels = rgb.ravel()
-    planes = np.empty((3, len(pixels) // 3), float32)
-    for i in range(planes.shape[1]):
-        r, g, b = float32(pixels[3 * i]), float32(pixels[3 * i + 1]), float32(pixels[3 * i + 2])
-        planes[0, i] = (r + g + g + b) * QUARTER - float32(128)
-        planes[1, i] = (r - g) * HALF
-        planes[2, i] = (r + g - b - b) * QUARTER
-    return planes.reshape(3, rgb.shape[0], rgb.shape[1])
 
 
 @kernel

@@ -1,10 +1,11 @@
-"""Describes each window of 2x2 cells, and sums the windows by their nearest learned texton."""
+"""Describes windows of 2x2 cells, in tiles that have a row for each feature."""
 
 import numpy as np
 from numpy import float32
 
-from . import kernel, summing_kernel
+from . import kernel
 from .responses import (
+    HALF,
     LUMA,
     LUMA_2,
     LUMA_3,
@@ -12,6 +13,7 @@ from .responses import (
     N_RESPONSES,
     QUARTER,
     RED_GREEN,
+    RIDGES,
     ROOT_SLOPE,
     SQUARED_SLOPE,
     ZERO,
@@ -19,97 +21,127 @@ from .responses import (
 
 # A window has a feature for each response, then these.
 CONTRAST, HEIGHT, OFF_CENTRE = range(N_RESPONSES, N_RESPONSES + 3)
-N_FEATURES = N_RESPONSES + 3
-ROW = N_FEATURES + 1  # The features, then a 1.
-N_TEXTONS = 96
-TILE = 256  # Windows at a time, so that their scores stay in a fast cache.
+TINTS = N_RESPONSES + 3  # How the two colours change towards the light, then downwards.
+SURROUND = TINTS + 4  # How contrast changes downwards, sideways, and from here to all around.
+N_FEATURES = SURROUND + 3
+TILE = 64  # Windows at a time. No BLAS starts threads for products this small.
 NOISE = float32(6)  # A gradient, in grey levels, below which a window counts as nearly flat.
-FEW_WINDOWS = float32(4)  # A texton with this many windows counts half.
 MIRRORED_GRADIENTS = ((0, 4), (1, 3), (7, 5))  # Each rightward direction, and its mirror image.
 
-
-@kernel
-def window_features(cells: np.ndarray) -> np.ndarray:
-    """Return the features of each window, of shape (rows - 1, columns - 1, N_FEATURES)."""
-    _, n_rows, n_columns = cells.shape
-    features = np.empty(((n_rows - 1) * n_columns, N_FEATURES), float32)
-    tile = np.zeros((N_FEATURES, TILE), float32)
-    for start in range(0, len(features) - 1, TILE):
-        for i in range(_describe_tile(cells, start, tile.ravel())):
-            for f in range(N_FEATURES):
-                features[start + i, f] = tile[f, i]
-    return features.reshape(n_rows - 1, n_columns, N_FEATURES)[:, :-1]
+# The features that other dyes leave alone, and what each is in a negative that faces right.
+PATTERN = np.array(
+    [*range(16), ROOT_SLOPE, SQUARED_SLOPE, LUMA_2, *range(SURROUND, N_FEATURES), LUMA_3]
+)
+IN_NEGATIVE = np.array([0, 7, 6, 5, 4, 3, 2, 1, 9, 8, 11, 10, 12, 13, 15, 14, *PATTERN[16:]])
+N_PATTERN = len(PATTERN)
 
 
 @kernel
-def sum_by_texton(cells: np.ndarray, scoring: np.ndarray) -> np.ndarray:
-    """Give each window to the row of ``scoring`` that scores it highest, and sum its features.
+def window_tiles(cells: np.ndarray, row_step: int) -> np.ndarray:
+    """Describe every ``row_step``-th row of windows, in reading order.
 
-    Features are followed by a 1, so the last column of ``scoring`` is an offset, and the last
-    column of the result is a count.
+    The shape is (n_tiles, N_FEATURES + 1, TILE). The last row is 1, except that the columns that
+    fill up the last tile are 0 throughout.
     """
     _, n_rows, n_columns = cells.shape
-    sums = np.zeros((N_TEXTONS + 1, ROW), float32)
-    tile, scores = _aligned(ROW * TILE), _aligned(N_TEXTONS * TILE)
-    tile[:] = 1
-    nearest = np.empty(TILE, np.uint32)
-    for start in range(0, (n_rows - 1) * n_columns - 1, TILE):
-        n = _describe_tile(cells, start, tile)
-        np.dot(scoring, tile.reshape(ROW, TILE), scores.reshape(N_TEXTONS, TILE))
-        _argmax(scores, nearest)
-        # Windows that wrap round from the last column go to a spare row.
-        nearest[n_columns - 1 - start % n_columns :: n_columns] = N_TEXTONS
-        for i in range(n):
-            texton = nearest[i]
-            for f in range(ROW):
-                sums[texton, f] += tile[f * TILE + i]
-    return sums[:-1]
+    rows, width = range(0, n_rows - 1, row_step), n_columns - 1
+    n_windows, contrast = len(rows) * width, _contrast_map(cells)
+    n_tiles = (n_windows + TILE - 1) // TILE
+    flat = np.zeros((N_FEATURES + 1, n_tiles * TILE), float32)
+    for number, row in enumerate(rows):
+        _gather_row(cells, contrast, row, np.uint64(number * width), flat)
+    tiles = np.empty((n_tiles, N_FEATURES + 1, TILE), float32)
+    for t in range(n_tiles):
+        for f in range(N_FEATURES + 1):
+            for i in range(TILE):
+                tiles[t, f, i] = flat[f, np.uint64(t * TILE + i)]
+        _face_right(tiles[t].ravel())
+        _normalize(tiles[t].ravel())
+    tiles[-1, :, n_windows - (n_tiles - 1) * TILE :] = 0
+    return tiles
 
 
 @kernel
-def _aligned(n: int) -> np.ndarray:
-    """Start an array on a cache line. BLAS takes half as long again on one that straddles them."""
-    buffer = np.empty(n + 16, float32)
-    skip = 16 - np.int64(buffer.ctypes.data) % 64 // 4
-    return buffer[skip : skip + n]
-
-
-@kernel
-def _argmax(scores: np.ndarray, nearest: np.ndarray) -> None:
-    """Find each window's best texton. Eight at a time keep the running best in registers."""
-    best = np.full(TILE, -np.inf, float32)
-    nearest[:] = 0
-    for group in range(N_TEXTONS // 8):
+def pattern_tiles(tiles: np.ndarray) -> np.ndarray:
+    """Keep the PATTERN features, and the row of 1s. Light on dark is turned into dark on light."""
+    pattern = np.empty((len(tiles), N_PATTERN + 1, TILE), float32)
+    darkness = np.empty(TILE, float32)
+    for t in range(len(tiles)):
         for i in range(TILE):
-            top, winner = best[i], nearest[i]
-            for member in range(8):
-                score = scores[(8 * group + member) * TILE + i]
-                winner = np.uint32(8 * group + member) if score > top else winner
-                top = max(top, score)
-            best[i], nearest[i] = top, winner
+            dark = tiles[t, RIDGES, i] + tiles[t, RIDGES + 2, i]
+            darkness[i] = dark - tiles[t, RIDGES + 1, i] - tiles[t, RIDGES + 3, i]
+        for f in range(N_PATTERN):
+            same, opposite = tiles[t, PATTERN[f]], tiles[t, IN_NEGATIVE[f]]
+            sign = float32(-1 if PATTERN[f] == LUMA_3 else 1)
+            for i in range(TILE):
+                kept, turned = same[i], sign * opposite[i]
+                pattern[t, f, i] = turned if darkness[i] < 0 else kept
+        for i in range(TILE):
+            pattern[t, N_PATTERN, i] = tiles[t, N_FEATURES, i]
+    return pattern
 
 
 @kernel
-def _describe_tile(cells: np.ndarray, start: int, out: np.ndarray) -> int:
-    """Write up to TILE windows in reading order, a feature after a feature; return how many."""
+def _contrast_map(cells: np.ndarray) -> np.ndarray:
+    """Return the CONTRAST of every window, with the outermost repeated on each side."""
     _, n_rows, n_columns = cells.shape
-    n = min(TILE, (n_rows - 1) * n_columns - 1 - start)
-    upper = cells.ravel()[start:]
-    lower = upper[n_columns:]
+    slopes = np.zeros((n_rows, n_columns), float32)
+    for direction in range(8):
+        for y in range(n_rows):
+            for x in range(n_columns):
+                slopes[y, x] += cells[direction, y, x]
+    contrast = np.empty((n_rows + 1, n_columns + 1), float32)
+    for y in range(n_rows + 1):
+        top = min(max(y - 1, 0), n_rows - 2)
+        for x in range(n_columns - 1):
+            total = (
+                slopes[top, x] + slopes[top, x + 1] + slopes[top + 1, x] + slopes[top + 1, x + 1]
+            )
+            contrast[y, x + 1] = float32(2) / np.sqrt(np.sqrt(NOISE + total * QUARTER))
+        contrast[y, 0], contrast[y, -1] = contrast[y, 1], contrast[y, -2]
+    return contrast
+
+
+@kernel
+def _gather_row(
+    cells: np.ndarray, contrast: np.ndarray, row: int, start: np.uint64, out: np.ndarray
+) -> None:
+    """Write a row of windows' mean responses, and the features that need no normalising."""
+    _, n_rows, n_columns = cells.shape
+    width, top, bottom = n_columns - 1, np.uint64(row), np.uint64(row + 1)
     for plane in range(N_RESPONSES):
-        for i in range(n):
-            left = np.uint64(plane * n_rows * n_columns + i)
-            right = left + np.uint64(1)
-            total = upper[left] + lower[left] + (upper[right] + lower[right])
-            out[plane * TILE + i] = total * QUARTER
-    _face_right(out)
-    _normalize(out, n)
-    row, column = divmod(start, n_columns)
-    for i in range(n):
-        out[HEIGHT * TILE + i] = (row + 1) * (0.5 / n_rows)
-        out[OFF_CENTRE * TILE + i] = abs(column + 1 - n_columns / 2) * (0.5 / n_columns)
-        row, column = (row + 1, 0) if column + 1 == n_columns else (row, column + 1)
-    return n
+        for x in range(width):
+            left = cells[plane, top, x] + cells[plane, bottom, x]
+            right = cells[plane, top, x + 1] + cells[plane, bottom, x + 1]
+            out[plane, start + np.uint64(x)] = (left + right) * QUARTER
+    for color in range(2):
+        light, tint = cells[LUMA], cells[RED_GREEN + color]
+        for x in range(width):
+            dx, dy = _slope(
+                light[top, x], light[top, x + 1], light[bottom, x], light[bottom, x + 1]
+            )
+            cx, cy = _slope(tint[top, x], tint[top, x + 1], tint[bottom, x], tint[bottom, x + 1])
+            along = (cx * dx + cy * dy) / (np.sqrt(dx * dx + dy * dy) + float32(8))
+            out[TINTS + color, start + np.uint64(x)] = HALF * along / (abs(along) + float32(4))
+            out[TINTS + 2 + color, start + np.uint64(x)] = HALF * cy / (abs(cy) + float32(6))
+    above, level, below = contrast[row], contrast[row + 1], contrast[row + 2]
+    for x in range(width):
+        north, south, west, east = above[x + 1], below[x + 1], level[x], level[x + 2]
+        out[SURROUND, start + np.uint64(x)] = float32(1.5) * (south - north)
+        out[SURROUND + 1, start + np.uint64(x)] = float32(1.5) * abs(east - west)
+        out[SURROUND + 2, start + np.uint64(x)] = (
+            north + south + west + east - float32(4) * level[x + 1]
+        )
+    for x in range(width):
+        out[HEIGHT, start + np.uint64(x)] = (row + 1) * (0.5 / n_rows)
+        out[OFF_CENTRE, start + np.uint64(x)] = abs(x + 1 - n_columns / 2) * (0.5 / n_columns)
+        out[N_FEATURES, start + np.uint64(x)] = 1
+
+
+@kernel
+def _slope(p: float32, q: float32, r: float32, s: float32) -> tuple[float32, float32]:
+    """Return the rightward and the downward change across a block ``p q / r s``."""
+    return q + s - p - r, r + s - p - q
 
 
 @kernel
@@ -125,9 +157,9 @@ def _face_right(out: np.ndarray) -> None:
 
 
 @kernel
-def _normalize(out: np.ndarray, n: int) -> None:
+def _normalize(out: np.ndarray) -> None:
     """Turn mean responses into features of about unit range that depend little on contrast."""
-    for i in range(n):
+    for i in range(TILE):
         gradient = NOISE
         for direction in range(8):
             gradient += out[direction * TILE + i]
@@ -149,20 +181,3 @@ def _normalize(out: np.ndarray, n: int) -> None:
         out[LUMA_3 * TILE + i] = skew / (float32(2) * (abs(skew) + spread * spread * spread))
         for plane in range(RED_GREEN, RED_GREEN + 2):
             out[plane * TILE + i] /= abs(out[plane * TILE + i]) + float32(20)
-
-
-@summing_kernel
-def residuals(sums: np.ndarray, whitening: np.ndarray, textons: np.ndarray) -> np.ndarray:
-    """Return the direction in which each texton's windows differ from it, once whitened."""
-    directions = np.dot(np.ascontiguousarray(sums[:, :N_FEATURES]), whitening)
-    for texton in range(len(textons)):
-        direction, count, squares = directions[texton], sums[texton, N_FEATURES], float32(1e-6)
-        for f in range(N_FEATURES):
-            difference = direction[f] - count * textons[texton, f]
-            # A power of 3/4, and then unit length, keep a large plain area from drowning the rest.
-            direction[f] = difference / np.sqrt(np.sqrt(abs(difference) + float32(1e-6)))
-            squares += direction[f] * direction[f]
-        trust = count / (count + FEW_WINDOWS)
-        for f in range(N_FEATURES):
-            direction[f] *= trust / np.sqrt(squares)
-    return directions.ravel()

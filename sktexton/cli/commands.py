@@ -21,13 +21,20 @@ from .output import replacing
 
 METHODS = ["embedding", "mth", "mtcd", "tcm", "tfiif"]
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-IMAGE = click.Path(exists=True, dir_okay=False, path_type=Path)
+IMAGE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+STANDARD_INPUT = "-"
 
 folder_argument = click.argument(
     "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 index_option = click.option(
     "--index", "index_file", type=FILE, help="Keep the index here, not in FOLDER/.sktexton.db."
+)
+exclude_option = click.option(
+    "--exclude",
+    metavar="GLOB",
+    multiple=True,
+    help="Leave out matching files and folders, from now on. May be repeated.",
 )
 update_option = click.option("--no-update", is_flag=True, help="Use the index as it is.")
 
@@ -77,6 +84,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # A file that the decoders complain of is either read or reported as skipped.
     warnings.filterwarnings("ignore", module="PIL")
+    warnings.filterwarnings("always", "This answer is partial")
+    warnings.showwarning = lambda message, *_: terminal.note(str(message))  # type: ignore[assignment]
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -105,15 +114,27 @@ def demo(html: Path, style: str) -> None:
     type=click.Choice(METHODS),
     help="The descriptor, which the index remembers.  [default: embedding]",
 )
+@exclude_option
+@click.option("--reset-exclude", is_flag=True, help="Forget the earlier --exclude patterns.")
+@click.option("--prune", is_flag=True, help="Drop all images whose files are not there.")
 @index_option
 @format_option()
-def index(folder: Path, method: str | None, index_file: Path | None, style: str) -> None:
+def index(
+    folder: Path,
+    method: str | None,
+    exclude: tuple[str, ...],
+    reset_exclude: bool,
+    prune: bool,
+    index_file: Path | None,
+    style: str,
+) -> None:
     """Build or update the index of FOLDER."""
-    report = _open(folder, index_file, method).update()
+    image_index = _open(folder, index_file, exclude, method)
+    report = image_index.update(prune=prune, reset_exclude=reset_exclude)
     if style == "json":
         terminal.print_json(asdict(report))
     else:
-        terminal.note_skipped(report.skipped)
+        terminal.note_report(report)
         click.echo(terminal.summary(report))
 
 
@@ -128,37 +149,39 @@ def index(folder: Path, method: str | None, index_file: Path | None, style: str)
     multiple=True,
     help="Move away from this image. May be repeated.",
 )
+@click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
 @click.option("--html", type=FILE, callback=check_output, help="Also write a page of thumbnails.")
 @update_option
+@exclude_option
 @index_option
-@format_option("paths", "paths0")
+@format_option("csv", "paths", "paths0")
 def search(
     folder: Path,
-    queries: tuple[Path, ...],
+    queries: tuple[str, ...],
     n: int,
-    unlike: tuple[Path, ...],
+    unlike: tuple[str, ...],
+    ignore_color: bool,
     html: Path | None,
     no_update: bool,
+    exclude: tuple[str, ...],
     index_file: Path | None,
     style: str,
 ) -> None:
     """Print the images in FOLDER that look most like all of the QUERY images.
 
-    --format paths prints one path a line, and paths0 ends each with a NUL, for xargs -0.
+    A QUERY of - is read from standard input. --format paths prints one path a line, and paths0
+    ends each with a NUL, for xargs -0.
     """
-    from ..images import image_area
-
-    for query in queries + unlike:
-        image_area(query)  # A bad query should fail before a long update, not after it.
-    hits = _updated(folder, index_file, no_update).search(queries, n, unlike=unlike)
+    images = {name: _query(name) for name in dict.fromkeys(queries + unlike)}
+    liked, unliked = ([images[name] for name in names] for names in (queries, unlike))
+    image_index = _updated(folder, index_file, exclude, no_update)
+    hits = image_index.search(liked, n, unlike=unliked, color=not ignore_color)
     if html:
         from .page import Card, write_page
 
-        examples = [Card(path, path.name, "Like") for path in queries]
-        examples += [Card(path, path.name, "Unlike") for path in unlike]
-        cards = [
-            Card(h.path, str(h.path.relative_to(folder)), f"#{h.rank}", h.distance) for h in hits
-        ]
+        examples = [Card(images[name], Path(name).name, "Like") for name in queries]
+        examples += [Card(images[name], Path(name).name, "Unlike") for name in unlike]
+        cards = [Card(folder / h.id, h.id, f"#{h.rank}", h.distance) for h in hits]
         write_page(html, f"Look-alikes in {folder.resolve().name}", examples, cards)
     terminal.print_hits(hits, style)
 
@@ -190,13 +213,21 @@ def evaluate(folder: Path, n: int | None, methods: tuple[str, ...], style: str) 
 @folder_argument
 @click.argument("file", metavar="FILE.npz", type=FILE, callback=check_output)
 @update_option
+@exclude_option
 @index_option
 @format_option()
-def export(folder: Path, file: Path, no_update: bool, index_file: Path | None, style: str) -> None:
+def export(
+    folder: Path,
+    file: Path,
+    no_update: bool,
+    exclude: tuple[str, ...],
+    index_file: Path | None,
+    style: str,
+) -> None:
     """Write the arrays 'paths', relative to FOLDER, and 'vectors' for other tools."""
     import numpy as np
 
-    paths, vectors = _updated(folder, index_file, no_update).vectors()
+    paths, vectors = _updated(folder, index_file, exclude, no_update).vectors()
     with replacing(file) as output:
         np.savez(output, paths=paths, vectors=vectors)
     if style == "json":
@@ -205,23 +236,41 @@ def export(folder: Path, file: Path, no_update: bool, index_file: Path | None, s
         click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
 
 
+def _query(name: str) -> str | bytes:
+    """Check a query now: a bad one should fail before a long update, not after it."""
+    from ..images import ImageError, open_picture
+
+    source = click.get_binary_stream("stdin").read() if name == STANDARD_INPUT else name
+    try:
+        with open_picture(source):
+            return source
+    except ImageError as error:
+        raise error if source is name else ImageError("standard input", error.reason) from None
+
+
 def _open(
-    folder: Path, index_file: Path | None, method: str | None = None
+    folder: Path, index_file: Path | None, exclude: tuple[str, ...], method: str | None = None
 ) -> "sktexton.ImageIndex":
-    return sktexton.ImageIndex(folder, index_file, method=method, verbose=sys.stderr.isatty())
+    return sktexton.ImageIndex(
+        folder, index_file, method=method, exclude=exclude, verbose=sys.stderr.isatty()
+    )
 
 
-def _updated(folder: Path, index_file: Path | None, no_update: bool) -> "sktexton.ImageIndex":
+def _updated(
+    folder: Path, index_file: Path | None, exclude: tuple[str, ...], no_update: bool
+) -> "sktexton.ImageIndex":
     from ..index import IndexBusyError
 
-    image_index = _open(folder, index_file)
+    if exclude and no_update:
+        raise click.UsageError("--exclude changes the index, so it cannot go with --no-update.")
+    image_index = _open(folder, index_file, exclude)
     if not no_update:
         try:
             report = image_index.update()
         except IndexBusyError as error:
             terminal.note(f"{error} Using what it has finished so far.")
         else:
-            terminal.note_skipped(report.skipped)
+            terminal.note_report(report)
             if report.added or report.changed or report.removed:
                 terminal.note(terminal.summary(report))
     return image_index

@@ -31,7 +31,7 @@ def run_demo(html: Path, style: str) -> None:
 
     query = names.index(QUERY)
     found = list(enumerate(zip(indices[query], distances[query].tolist(), strict=True), 1))
-    hits = [Hit(rank, Path(names[i]), distance) for rank, (i, distance) in found]
+    hits = [Hit(rank, Path(names[i]), distance, names[i]) for rank, (i, distance) in found]
     cards = [Card(samples.data[i], names[i], f"#{rank}", distance) for rank, (i, distance) in found]
     verdict = (
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "

@@ -1,19 +1,17 @@
 """Compares the methods on a folder whose subfolders are classes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._folders import list_images
+from ..images import ImageError, list_images, map_chunks, open_picture, reason_for
 from ..index import Skipped
-from ..index._descriptor import make_descriptor
-from ..index._reading import Reader
 from ..metrics import mean_average_precision, precision_at_r, recall_at_r
-from ..pipelines import METHODS
+from ..pipelines import METHODS, working_area
 from ..retrieval import Retriever
 from . import terminal
 
@@ -46,10 +44,12 @@ def run_evaluation(folder: Path, r: int | None, methods: tuple[str, ...], style:
     )
     results = {}
     for method in methods:
-        descriptor = make_descriptor(method, areas.values(), n_jobs=-1)
+        descriptor = METHODS[method].descriptor(
+            n_pixels=working_area(method, areas.values()), n_jobs=-1
+        )
         descriptor.verbose = sys.stderr.isatty()
         vectors = descriptor.fit_transform([folder / name for name in names])
-        results[method] = _score(vectors, METHODS[method][1], labels, queries, r)
+        results[method] = _score(vectors, METHODS[method].metric, labels, queries, r)
     if style == "json":
         rows = [{"method": method, **scores} for method, scores in results.items()]
         terminal.print_json({"protocol": protocol, "r": r, "results": rows})
@@ -61,13 +61,21 @@ def run_evaluation(folder: Path, r: int | None, methods: tuple[str, ...], style:
 
 def _usable_images(folder: Path) -> tuple[dict[str, int], list[Skipped]]:
     """Return the area of each image that lies in a class and that every method can read."""
-    listing, reader = list_images(folder), Reader(folder, n_jobs=-1)
-    areas = reader.areas(name for name in listing.images if "/" in name)
-    min_side = max(descriptor()._min_side() for descriptor, _ in METHODS.values())
-    readable = reader.pixels(list(areas), min_side**2, min_side)
-    reasons = reader.reasons(listing)
-    skipped = [Skipped(folder / name, reasons[name]) for name in sorted(reasons)]
-    return {name: areas[name] for name in readable}, skipped
+    listing, areas = list_images(folder), {}
+    reasons = {name: reason_for(error) for name, error in listing.unreadable.items()}
+    min_side = max(method.descriptor().min_side() for method in METHODS.values())
+
+    def try_reading(names: Sequence[str]) -> None:
+        for name in names:
+            try:
+                with open_picture(folder / name) as picture:
+                    picture.resampled(min_side**2, min_side)
+                    areas[name] = picture.area
+            except (ImageError, OSError) as error:
+                reasons[name] = reason_for(error)
+
+    list(map_chunks(try_reading, [name for name in listing.images if "/" in name], n_jobs=-1))
+    return areas, [Skipped(folder / name, reasons[name]) for name in sorted(reasons)]
 
 
 def _score(

@@ -8,9 +8,9 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from ..images import ImageError, ImageSource, open_rgb
+from ..images import ImageError, ImageSource, open_picture
+from ..web.text import printable
 from .output import replacing
-from .terminal import printable
 
 THUMBNAIL_SIDE = 360  # Twice a card's width, for dense screens.
 
@@ -36,8 +36,8 @@ def write_page(
 def _thumbnail(source: ImageSource) -> str | None:
     """Return a data URL, or None for a file that has gone since it was indexed."""
     try:
-        with open_rgb(source, THUMBNAIL_SIDE**2) as rgb:
-            image = Image.fromarray(rgb)
+        with open_picture(source) as picture:
+            image = Image.fromarray(picture.resampled(THUMBNAIL_SIDE**2))
     except (OSError, ImageError):
         return None
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))

@@ -3,27 +3,15 @@
 import json
 import os
 import sys
-import unicodedata
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..web.text import hits_as_csv, printable
+
 if TYPE_CHECKING:
     from ..index import Hit, Skipped, UpdateReport
-
-DIRECTION_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-
-
-def printable(text: str) -> str:
-    """Spell out control codes, undecodable bytes and the marks that reverse a line's direction."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(character) in DIRECTION_OVERRIDES
-        else character
-        for character in text
-    )
 
 
 def note(message: str) -> None:
@@ -35,10 +23,17 @@ def note_skipped(skipped: "list[Skipped]") -> None:
         note(f"Skipped {item.path}: {item.reason}")
 
 
+def note_report(report: "UpdateReport") -> None:
+    note_skipped(report.skipped)
+    for item in report.notes:
+        note(f"Note on {item.path}: {item.text}")
+
+
 def summary(report: "UpdateReport") -> str:
+    missing = f" ({report.missing} of them missing)" if report.missing else ""
     return (
         f"{report.added} added, {report.changed} changed, {report.removed} removed, "
-        f"{report.unchanged} unchanged, {len(report.skipped)} skipped"
+        f"{report.unchanged} unchanged{missing}, {len(report.skipped)} skipped"
     )
 
 
@@ -49,6 +44,9 @@ def print_json(value: Any) -> None:
 def print_hits(hits: "list[Hit]", style: str) -> None:
     if style == "json":
         print_json([asdict(hit) for hit in hits])
+        return
+    if style == "csv":
+        click.echo(hits_as_csv(hits), nl=False)
         return
     for hit in hits:
         path = str(hit.path)

@@ -1,10 +1,12 @@
 """Transformers from images to vectors."""
 
+from ._base import ImageTransformer
 from .embedding import TextonEmbedding
 from .glcm import GLCMTransformer
 from .iif import IIFWeighter
 from .mtcd import MTCDTransformer
 from .mth import MTHTransformer
+from .projection import NeighborProjection
 from .tcm import TCMTransformer
 from .texton_counter import TextonCounter
 from .tfiif import TFIIFTransformer
@@ -12,8 +14,10 @@ from .tfiif import TFIIFTransformer
 __all__ = [
     "GLCMTransformer",
     "IIFWeighter",
+    "ImageTransformer",
     "MTCDTransformer",
     "MTHTransformer",
+    "NeighborProjection",
     "TCMTransformer",
     "TFIIFTransformer",
     "TextonCounter",

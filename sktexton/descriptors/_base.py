@@ -1,26 +1,18 @@
 """The base class of the image transformers. It owns input, threads and progress."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._threads import count_workers
 from .._validation import check_integer, check_n_jobs
-from ..images import MAX_PIXELS, ImageSource, image_area, open_rgb
-from ._collection import as_image_list
-
-CHUNK_SIZE = 64  # The most images in one task for a thread.
-REMOTE_CHUNK_SIZE = 4096  # A task for another process carries the fitted model, so it is larger.
+from ..images import MAX_PIXELS, ImageSource, Picture, as_image_list, map_chunks, open_picture
 
 SHARED_PARAMETERS = """n_pixels : "auto", int or None, default="auto"
         Counts grow with an image, so one that is over 1.25 times larger or smaller than this
@@ -38,42 +30,70 @@ SHARED_PARAMETERS = """n_pixels : "auto", int or None, default="auto"
 
 
 class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
-    """Maps each image of a list to one row of features.
+    """The base of a descriptor, which maps each image of a list to one row of features.
 
-    A subclass stores its parameters, and supplies `_feature_names` and either `_describe` or
-    `_describe_chunk`.
+    A subclass supplies `describe` and `feature_names`. It may also override `check_parameters`
+    and `min_side`, and `describe_picture` to choose its own working size.
+
+    Parameters
+    ----------
+    {shared parameters}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktexton import ImageTransformer
+    >>> class MeanColor(ImageTransformer):
+    ...     def describe(self, rgb):
+    ...         return rgb.mean(axis=(0, 1))
+    ...     def feature_names(self):
+    ...         return ["red", "green", "blue"]
+    >>> MeanColor().fit_transform([np.ones((4, 4))])
+    array([[255., 255., 255.]])
     """
 
-    n_pixels: int | str | None
-    n_jobs: int | None
-    verbose: bool
+    __doc__ = __doc__ and __doc__.replace("{shared parameters}", SHARED_PARAMETERS)
+
+    def __init__(
+        self,
+        *,
+        n_pixels: int | str | None = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_pixels = n_pixels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__doc__:
             cls.__doc__ = cls.__doc__.replace("{shared parameters}", SHARED_PARAMETERS)
 
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
-        """Return the features of one 8-bit RGB image."""
-        raise NotImplementedError
+    @abstractmethod
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
+        """Return the features of one read-only array of 8-bit RGB, which has the working size."""
 
     @abstractmethod
-    def _feature_names(self) -> list[str]: ...
+    def feature_names(self) -> list[str]:
+        """Return a name for each output column."""
 
-    def _check_parameters(self) -> None:
+    def describe_picture(self, picture: Picture) -> np.ndarray:
+        """Bring an open image to the working size, and describe it."""
+        return self.describe(picture.resampled(self.n_pixels_, self.min_side()))
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError that names a bad parameter. `fit` calls this first."""
         check_n_jobs(self.n_jobs)
         if not isinstance(self.verbose, int | np.bool_):
             raise ValueError(f"verbose must be True or False; got {self.verbose!r}.")
         if self.n_pixels not in ("auto", None):
             name = "n_pixels, unless 'auto' or None,"
-            check_integer(self.n_pixels, name, self._min_side() ** 2, MAX_PIXELS)
+            check_integer(self.n_pixels, name, self.min_side() ** 2, MAX_PIXELS)
 
-    def _min_side(self) -> int:
+    def min_side(self) -> int:
+        """Return the fewest pixels that each side of an image needs."""
         return 2
-
-    def _learned_shapes(self) -> dict[str, tuple[int | None, ...]]:
-        """Return the shape of each array that `fit` learns, for an index to check and restore."""
-        return {}
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the parameters and learn the working size.
@@ -81,7 +101,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : list, array or Series of shape (n_images,)
-            Paths, PIL images or arrays, of any sizes. See `read_image`.
+            Paths, bytes, binary files, PIL images or arrays, of any sizes. See `read_image`.
         y : ignored
 
         Returns
@@ -92,11 +112,12 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         return self
 
     def _start_fit(self, X: Any) -> list[ImageSource]:
-        self._check_parameters()
+        self.check_parameters()
         images = as_image_list(X)
         self.n_pixels_: int | None
         if isinstance(self.n_pixels, str):
-            self.n_pixels_ = int(np.median([image_area(x, i) for i, x in enumerate(images)]))
+            areas = _map_pictures(lambda picture: picture.area, list(enumerate(images)))
+            self.n_pixels_ = int(np.median(areas))
         else:
             self.n_pixels_ = self.n_pixels
         return images
@@ -107,49 +128,42 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : list, array or Series of shape (n_images,)
-            Paths, PIL images or arrays, of any sizes. See `read_image`.
+            Paths, bytes, binary files, PIL images or arrays, of any sizes. See `read_image`.
 
         Returns
         -------
         features : ndarray of shape (n_images, n_features)
         """
         check_is_fitted(self)
-        return self._map(self._describe_chunk, as_image_list(X))
+        return self._map(self.describe_picture, as_image_list(X))
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and describe the same images. `y` is ignored."""
+        images = as_image_list(X)  # A stream can be read only once.
+        return self.fit(images, y).transform(images)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the output columns. `input_features` is ignored."""
         check_is_fitted(self)
-        return np.asarray(self._feature_names(), dtype=object)
-
-    def _describe_chunk(self, images: Iterator[np.ndarray]) -> np.ndarray:
-        return np.stack([self._describe(rgb) for rgb in images])
+        return np.asarray(self.feature_names(), dtype=object)
 
     def _map(
         self,
-        describe_chunk: Callable[[Iterator[np.ndarray]], np.ndarray],
+        describe: Callable[[Picture], np.ndarray],
         images: list[ImageSource],
-        positions: list[int] | None = None,
+        positions: Sequence[int] | None = None,
     ) -> np.ndarray:
         """Return one row for each image, or for those at the given positions."""
-        numbered = (
-            list(enumerate(images)) if positions is None else [(i, images[i]) for i in positions]
-        )
-        is_local = getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
-        share = math.ceil(len(numbered) / (4 * count_workers(self.n_jobs)))
-        size = min(share, CHUNK_SIZE if is_local else REMOTE_CHUNK_SIZE)
-        starts = range(0, len(numbered), size)
-        chunks = Parallel(self.n_jobs, prefer="threads", return_as="generator", batch_size=1)(
-            delayed(_read_and_describe)(
-                describe_chunk, numbered[start : start + size], self.n_pixels_, self._min_side()
-            )
-            for start in starts
-        )
-        name = type(self).__name__
+        numbered = [
+            (i, images[i]) for i in (range(len(images)) if positions is None else positions)
+        ]
+        name, start = type(self).__name__, 0
         with tqdm(total=len(numbered), desc=name, unit="image", disable=not self.verbose) as bar:
-            for start, chunk in zip(starts, chunks, strict=True):
+            for chunk in map_chunks(partial(_map_pictures, describe), numbered, self.n_jobs):
                 if start == 0:
                     rows = np.empty((len(numbered), *chunk.shape[1:]), chunk.dtype)
-                rows[start : start + size] = chunk
+                rows[start : start + len(chunk)] = chunk
+                start += len(chunk)
                 bar.update(len(chunk))
         return rows
 
@@ -162,19 +176,11 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         return tags
 
 
-def _read_and_describe(
-    describe_chunk: Callable[[Iterator[np.ndarray]], np.ndarray],
-    numbered: list[tuple[int, ImageSource]],
-    n_pixels: int | None,
-    min_side: int,
+def _map_pictures(
+    function: Callable[[Picture], Any], numbered: Sequence[tuple[int, ImageSource]]
 ) -> np.ndarray:
-    def images(start: int) -> Generator[np.ndarray, None, None]:
-        for position, source in numbered[start : start + CHUNK_SIZE]:
-            with open_rgb(source, n_pixels, min_side, position) as rgb:
-                yield rgb
-
-    parts = []
-    for start in range(0, len(numbered), CHUNK_SIZE):
-        with closing(images(start)) as chunk:  # After an error, this hands back the pixel budget.
-            parts.append(describe_chunk(chunk))
-    return np.concatenate(parts)
+    rows = []
+    for position, source in numbered:
+        with open_picture(source, position) as picture:
+            rows.append(function(picture))
+    return np.stack(rows)

@@ -34,19 +34,8 @@ class GLCMTransformer(ImageTransformer):
     array([100., 100.,   0., 100.])
     """
 
-    def __init__(
-        self,
-        *,
-        n_pixels: int | str | None = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_pixels = n_pixels
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
         return glcm_features(grey_map(rgb))
 
-    def _feature_names(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         return GLCM_NAMES

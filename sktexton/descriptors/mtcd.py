@@ -62,13 +62,13 @@ class MTCDTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_n_textons(self.n_textons)
         check_bins(self.color_bins, self.orientation_bins)
         check_flag(self.glcm, "glcm")
 
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
         parts = [
             texton_pixel_histogram(codes, n_codes, int(self.n_textons)) / self.n_textons
             for codes, n_codes in code_maps(rgb, self.color_bins, self.orientation_bins)
@@ -77,6 +77,6 @@ class MTCDTransformer(ImageTransformer):
             parts.append(glcm_features(grey_map(rgb)))
         return np.concatenate(parts)
 
-    def _feature_names(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         names = bin_names(self.color_bins, self.orientation_bins)
         return names + GLCM_NAMES if self.glcm else names

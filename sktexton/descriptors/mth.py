@@ -56,19 +56,19 @@ class MTHTransformer(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_bins(self.color_bins, self.orientation_bins)
         check_integer(self.distance, "distance", 1)
-        super()._check_parameters()
+        super().check_parameters()
 
-    def _min_side(self) -> int:
+    def min_side(self) -> int:
         return self.distance + 1
 
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
         maps = code_maps(rgb, self.color_bins, self.orientation_bins)
         (colors, n_colors), (angles, n_angles) = maps
         textons = texton_blocks(colors, n_colors)
         return multi_texton_histogram(textons, angles, n_colors, n_angles, int(self.distance))
 
-    def _feature_names(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         return bin_names(self.color_bins, self.orientation_bins)

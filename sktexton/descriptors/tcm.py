@@ -30,21 +30,10 @@ class TCMTransformer(ImageTransformer):
     ['angular_second_moment', 'contrast']
     """
 
-    def __init__(
-        self,
-        *,
-        n_pixels: int | str | None = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_pixels = n_pixels
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
         return haralick_features(sliding_textons(color_map(rgb, 8, 8, 4)))
 
-    def _feature_names(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         return [
             "angular_second_moment",
             "contrast",

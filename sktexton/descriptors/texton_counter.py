@@ -50,16 +50,16 @@ class TextonCounter(ImageTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_n_textons(self.n_textons)
         check_bins(self.color_bins, self.orientation_bins)
 
-    def _describe(self, rgb: np.ndarray) -> np.ndarray:
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
         maps = code_maps(rgb, self.color_bins, self.orientation_bins)
         counts = np.concatenate([count_textons(*code_map) for code_map in maps], axis=1)
         return counts[: self.n_textons].ravel()
 
-    def _feature_names(self) -> list[str]:
+    def feature_names(self) -> list[str]:
         bins = bin_names(self.color_bins, self.orientation_bins)
         return [f"{pair}_{name}" for pair in PAIRS[: self.n_textons] for name in bins]

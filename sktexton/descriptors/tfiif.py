@@ -59,8 +59,8 @@ class TFIIFTransformer(TextonCounter):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_weighting(self.smooth_iif, self.sublinear_tf)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -76,10 +76,7 @@ class TFIIFTransformer(TextonCounter):
         """Return the weighted counts of a list of images."""
         return weigh(np.asarray(super().transform(X)), self.iif_, self.sublinear_tf)
 
-    def _learned_shapes(self) -> dict[str, tuple[int | None, ...]]:
-        return {"iif_": (len(self._feature_names()),)}
-
     def _fit_counts(self, X: Any) -> np.ndarray:
-        counts = self._map(self._describe_chunk, self._start_fit(X))
+        counts = self._map(self.describe_picture, self._start_fit(X))
         self.iif_ = inverse_image_frequency(counts, self.smooth_iif)
         return counts

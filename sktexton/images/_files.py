@@ -5,7 +5,10 @@ from contextlib import suppress
 from typing import IO
 
 import numpy as np
+import PIL
 from PIL import ExifTags, Image, UnidentifiedImageError
+
+import sktexton
 
 from ._limits import BUDGET, MAX_PIXELS
 from ._pixels import size_of, to_8_bits
@@ -19,6 +22,8 @@ EXTENSIONS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".webp", ".tif", ".tiff", ".bmp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
 }
+# What one reader could not open, another may: this names the one at hand.
+READER = f"sktexton {sktexton.__version__}, Pillow {PIL.__version__}, HEIC {'HEIF' in Image.OPEN}"
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIC_SIGNATURES = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 

@@ -3,7 +3,7 @@
 import io
 import math
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_QUARTER_TURNS = [_UPRIGHT[orientation] for orientation in range(5, 9)]
 
 
 def size_of(image: Image.Image | np.ndarray) -> tuple[int, int]:
@@ -49,30 +50,54 @@ def working_size(width: int, height: int, n_pixels: int | None, min_side: int) -
     return (long, short) if width > height else (short, long)
 
 
-def to_rgb(image: Image.Image | np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    if isinstance(image, np.ndarray):
-        pixels = to_8_bits(image)
-        if pixels.shape == (size[1], size[0], 3):
-            return pixels
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    image.load()
-    turn = upright_turn(image)
-    profile = image.info.get("icc_profile")
-    image = _opaque(image)
-    if turn is not None:
-        image = image.transpose(turn)
-        size = (max(size), min(size)) if image.width > image.height else (min(size), max(size))
-    if image.size != size:
-        image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=1.0)
-    if profile and (to_srgb := _srgb_transform(profile, image.mode)):
-        image = to_srgb.apply(image)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+class Decoded:
+    """Opaque 8-bit pixels as they are stored. Turning and colour wait until they have shrunk."""
 
+    def __init__(self, image: Image.Image | np.ndarray) -> None:
+        self._array = self._turn = self._profile = None
+        if isinstance(image, np.ndarray):
+            self._array = to_8_bits(image)
+        else:
+            image.load()
+            self._turn, self._profile = self.turn_of(image), image.info.get("icc_profile")
+            self._image = _opaque(image)
+        self._size = size_of(image)
 
-def upright_turn(image: Image.Image) -> Image.Transpose | None:
-    with suppress(Exception):  # Like a viewer, show a picture whose EXIF data is malformed.
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return None
+    @cached_property
+    def _image(self) -> Image.Image:
+        pixels: Any = self._array
+        return _opaque(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+    @staticmethod
+    def turn_of(image: Image.Image) -> Image.Transpose | None:
+        with suppress(Exception):  # Like a viewer, show a picture whose EXIF data is malformed.
+            return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return None
+
+    def upright(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self._turn in _QUARTER_TURNS else size
+
+    def resized(self, size: tuple[int, int]) -> np.ndarray:
+        if self._array is not None and self._array.shape == (size[1], size[0], 3):
+            return self._array
+        image, size = self._turned(self._image), self.upright(size)
+        if image.size != size:
+            image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=1.0)
+        return self._in_srgb(image)
+
+    def reduced(self, n_pixels: float) -> np.ndarray:
+        factor = int(math.sqrt(math.prod(self._size) / n_pixels))
+        if factor <= 1:
+            return self.resized(self._size)
+        return self._in_srgb(self._turned(self._image.reduce(factor)))
+
+    def _turned(self, image: Image.Image) -> Image.Image:
+        return image if self._turn is None else image.transpose(self._turn)
+
+    def _in_srgb(self, image: Image.Image) -> np.ndarray:
+        if self._profile and (to_srgb := _srgb_transform(self._profile, image.mode)):
+            image = to_srgb.apply(image)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def to_8_bits(pixels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,17 @@
-"""A folder's stored index."""
+"""A stored index of a folder, or of images that are added by id."""
 
-from ._store import IndexBusyError, IndexFileError
-from ._update import Skipped, UpdateReport
-from .image_index import Hit, ImageIndex
+from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning
+from ._results import Hit, Note, Skipped, Status, UpdateReport
+from .image_index import ImageIndex
 
-__all__ = ["Hit", "ImageIndex", "IndexBusyError", "IndexFileError", "Skipped", "UpdateReport"]
+__all__ = [
+    "Hit",
+    "ImageIndex",
+    "IndexBusyError",
+    "IndexFileError",
+    "Note",
+    "PartialIndexWarning",
+    "Skipped",
+    "Status",
+    "UpdateReport",
+]

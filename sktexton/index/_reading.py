@@ -1,61 +1,46 @@
-"""Reads many files of a messy folder, setting aside those that fail."""
+"""What a worker does with an image. It sees neither the index nor any other image."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import TypeVar
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from .._folders import Listing
-from .._threads import count_threads
-from ..images import ImageError, image_area, open_rgb
-
-T = TypeVar("T")
+from ..images import ImageError, ImageSource, open_picture
+from ._recipes import Recipe
 
 
-class Reader:
-    """Returns what it could read, by name, and adds the rest to ``failures``."""
+class Task(NamedTuple):
+    name: str
+    source: ImageSource
+    described: Container[bytes] = ()  # Digests that it may turn out to have, and that need no work.
+    is_known: bool = False  # Described in format 1, which kept no digests.
+    position: int | None = None
 
-    def __init__(self, folder: Path, n_jobs: int | None) -> None:
-        self.folder, self.n_threads = folder, count_threads(n_jobs)
-        self.failures: dict[str, ImageError | OSError] = {}
 
-    def areas(self, names: Iterable[str]) -> dict[str, int]:
-        """Read headers alone."""
-        found = {name: self._attempt(image_area, name) for name in names}
-        return {name: area for name, area in found.items() if area is not None}
+@dataclass
+class Reading:
+    name: str
+    digest: bytes = b""
+    area: int | None = None
+    description: bytes | None = None
+    error: ImageError | OSError | None = None
 
-    def pixels(
-        self, names: list[str], n_pixels: int | None, min_side: int
-    ) -> dict[str, np.ndarray]:
-        """Decode at a descriptor's working size, so that it has nothing left to resample."""
 
-        def decode(path: Path) -> np.ndarray:
-            with open_rgb(path, n_pixels, min_side) as rgb:
-                return rgb
-
-        with ThreadPoolExecutor(self.n_threads) as pool:
-            found = zip(
-                names, pool.map(lambda name: self._attempt(decode, name), names), strict=True
-            )
-            return {name: rgb for name, rgb in found if rgb is not None}
-
-    def reasons(self, listing: Listing) -> dict[str, str]:
-        """Say why each file or subfolder could not be listed or read."""
-        return {
-            name: e.reason if isinstance(e, ImageError) else str(e.strerror or e).lower()
-            for name, e in (listing.unreadable | self.failures).items()
-        }
-
-    def _attempt(self, read: Callable[[Path], T], name: str) -> T | None:
+def read_all(recipe: Recipe, tasks: Sequence[Task]) -> list[Reading]:
+    """Describe each image, or say why not."""
+    readings = [Reading(task.name) for task in tasks]
+    for task, reading in zip(tasks, readings, strict=True):
         try:
-            return read(self.folder / name)
-        except FileNotFoundError:
-            pass  # It has been deleted since the folder was listed.
+            _read(recipe, task, reading)
         except ImageError as error:
             # A copy, since the traceback holds the half-decoded pixels.
-            self.failures[name] = ImageError(error.name, error.reason, error.is_lasting)
+            reading.error = ImageError(error.name, error.reason, error.is_lasting)
         except OSError as error:
-            self.failures[name] = error
-        return None
+            reading.error = error.with_traceback(None)
+    return readings
+
+
+def _read(recipe: Recipe, task: Task, reading: Reading) -> None:
+    with open_picture(task.source, task.position) as picture:
+        reading.digest, reading.area = picture.digest(), picture.area
+        if not task.is_known and reading.digest not in task.described:
+            reading.description = recipe.pack(recipe.describe(picture))

@@ -1,207 +1,190 @@
-"""The SQLite file. docs/index-format.md describes it; a change here needs a new version."""
+"""The rows of an open index file."""
 
+import json
 import os
+import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"sktx")
+import numpy as np
+
+from ..images import Stamp
+from ._errors import busy, damaged
+from ._recipes import Recipe
+
 WAIT_SECONDS = 60  # For another process's commit or read, not for its whole update.
-TABLES = (
-    """CREATE TABLE models (
-    id INTEGER PRIMARY KEY,
-    method TEXT NOT NULL,
-    state BLOB,
-    n_at_fit INTEGER NOT NULL,
-    n_read INTEGER NOT NULL
-)""",
-    """CREATE TABLE images (
-    model INTEGER NOT NULL,
-    path BLOB NOT NULL,
-    size INTEGER NOT NULL,
-    mtime_ns INTEGER NOT NULL,
-    vector BLOB,
-    problem TEXT,
-    crc INTEGER NOT NULL,
-    PRIMARY KEY (model, path)
-)""",
-)
-
-
-class IndexFileError(Exception):
-    """The index file cannot be used. The message names it and the cause."""
-
-
-class IndexBusyError(IndexFileError):
-    """Another process is updating the index."""
-
-
-class Model(NamedTuple):
-    id: int
-    method: str
-    state: bytes | None  # None until there is an image to fit on.
-    n_at_fit: int
-    n_read: int
 
 
 class Entry(NamedTuple):
-    """A file as it was when read: its vector, or else the reason why it has none."""
+    """A file as it was when read, or an image that was added by id."""
 
-    path: str
-    stamp: tuple[int, int]
-    vector: bytes | None
-    problem: str | None = None
+    stamp: Stamp
+    image: int | None  # None if it was skipped, or has only a vector of format 1.
+    is_missing: bool = False
+    remark: str | None = None  # Why it has no image, or else a note on it.
+    reader: str | None = None  # The reader that need not try it again.
 
-
-@contextmanager
-def open_store(file: Path, *, write: bool) -> Iterator["Store"]:
-    """Open the file within a transaction: a reader sees one state, and a writer is alone."""
-    if not write and not file.exists():
-        raise IndexFileError(f"There is no index at {str(file)!r} yet.")
-    if not file.parent.is_dir():
-        raise IndexFileError(f"Cannot write the index {str(file)!r}: its folder does not exist.")
-    # A reader opens the file for writing where it may, to roll back a killed writer's journal.
-    uri = f"{file.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
-    try:
-        with closing(sqlite3.connect(uri, WAIT_SECONDS, isolation_level=None, uri=True)) as db:
-            yield Store(db, file, write)
-    except sqlite3.Error as error:
-        raise _explain(error, file) from error
-
-
-def _explain(error: sqlite3.Error, file: Path) -> IndexFileError:
-    name, code = repr(str(file)), getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code == sqlite3.SQLITE_BUSY:
-        return _busy(file)
-    if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
-        return IndexFileError(
-            f"Cannot write the index {name} ({error}). For a read-only folder, put the index "
-            "elsewhere with --index FILE."
-        )
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-        return IndexFileError(f"Cannot use the index {name} ({error}). Finished work is kept.")
-    return damaged(file, str(error))
-
-
-def _busy(file: Path) -> IndexBusyError:
-    return IndexBusyError(f"Another process is updating the index {str(file)!r}.")
-
-
-def damaged(file: Path, cause: str) -> IndexFileError:
-    return IndexFileError(
-        f"{str(file)!r} is damaged or is not a sktexton index ({cause}). It was left untouched; "
-        "move it away to index afresh."
-    )
+    @property
+    def is_skipped(self) -> bool:
+        return self.image is None and self.remark is not None
 
 
 class Store:
-    """Models and their entries. There are two models only while a new one replaces the old."""
+    """Reads and writes rows. Nothing lasts, or is seen by others, until `commit`."""
 
-    def __init__(self, db: sqlite3.Connection, file: Path, write: bool) -> None:
+    def __init__(self, db: sqlite3.Connection, file: Path) -> None:
         self.db, self.file = db, file
-        db.execute("PRAGMA trusted_schema = OFF")
-        if write:
-            db.execute("PRAGMA page_size = 16384")  # Vectors would leave a small page part empty.
-            self._claim()
-        else:
-            db.execute("BEGIN")
-        self._check_format(write)
-        self._seen_version = self._pragma("data_version")
+        self._n_committed, self._patience, self._seen_version = 0, 0.0, None
 
-    def _pragma(self, name: str) -> int | str:
-        return self.db.execute(f"PRAGMA {name}").fetchone()[0]
+    def one(self, query: str, *values: Any) -> Any:
+        row = self.db.execute(query, values).fetchone()
+        return row and row[0]
 
-    def _claim(self) -> None:
-        """Take SQLite's writer lock, which lets readers in and dies with the process."""
-        self._pragma("busy_timeout = 500")
-        self.db.execute("BEGIN IMMEDIATE")
-        self._pragma(f"busy_timeout = {1000 * WAIT_SECONDS}")
+    def column(self, query: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.db.execute(query, values)]
 
-    def _check_format(self, write: bool) -> None:
-        schema = self.db.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
-        owner, version = self._pragma("application_id"), self._pragma("user_version")
-        if (schema, owner, version) == ([], 0, 0) and self.file.stat().st_size != 1:
-            # SQLite takes a file of one byte for an empty one, and would write over it.
-            if not write:
-                raise IndexFileError(f"There is no index at {str(self.file)!r} yet.")
-            for statement in TABLES:
-                self.db.execute(statement)
-            self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        elif owner == APPLICATION_ID and int(version) > FORMAT_VERSION:
-            raise IndexFileError(
-                f"The index {str(self.file)!r} has the newer format {version}, and this sktexton "
-                f"reads format {FORMAT_VERSION}. It was left untouched; upgrade sktexton."
-            )
-        # Comparing the whole schema also keeps out a stranger's views and triggers.
-        elif owner != APPLICATION_ID or set(schema) != {(table,) for table in TABLES}:
-            raise damaged(self.file, "its tables are not the expected ones")
-        elif write and self._pragma("quick_check(1)") != "ok":
-            raise damaged(self.file, "it fails SQLite's integrity check")
-
-    def commit(self) -> None:
-        """Make the work so far last, and stay the only writer."""
-        self.db.execute("COMMIT")
-        self._claim()
-        if self._pragma("data_version") != self._seen_version:  # Another writer slipped in.
-            raise _busy(self.file)
-
-    def models(self) -> list[Model]:
-        """Return the model that searches use, then any that is being built to replace it."""
-        return [Model(*row) for row in self.db.execute("SELECT * FROM models ORDER BY id")]
-
-    def add_model(self, method: str, state: bytes | None, n_at_fit: int) -> int:
-        query = "INSERT INTO models VALUES (NULL, ?, ?, ?, 0)"
-        return cast(int, self.db.execute(query, (method, state, n_at_fit)).lastrowid)
-
-    def drop_model(self, model: int) -> None:
-        self.db.execute("DELETE FROM images WHERE model = ?", (model,))
-        self.db.execute("DELETE FROM models WHERE id = ?", (model,))
-
-    def _rows(self, model: int) -> Iterator[tuple[bytes, int, int, bytes | None, str | None, int]]:
-        # The plus sign makes SQLite read the table straight through, not by its key.
-        query = "SELECT path, size, mtime_ns, vector, problem, crc FROM images WHERE +model = ?"
+    @contextmanager
+    def distrust(self, what: str) -> Iterator[None]:
+        """Report a failure to parse stored bytes, which may be a stranger's, as damage."""
         try:
-            for row in self.db.execute(query, (model,)):
-                if row[5] != _checksum(row[0], row[3]):
-                    raise damaged(self.file, "an entry fails its checksum")
-                yield row
-        except TypeError:
-            raise damaged(self.file, "an entry has the wrong type") from None
+            yield
+        except (ValueError, TypeError, LookupError, EOFError, zlib.error) as error:
+            raise damaged(self.file, f"{what} cannot be read: {error}") from error
 
-    def entries(self, model: int) -> Iterator[Entry]:
-        for path, size, mtime_ns, vector, problem, _ in self._rows(model):
-            yield Entry(os.fsdecode(path), (size, mtime_ns), vector, problem)
+    def claim(self, patience: float) -> None:
+        """Take SQLite's writer lock, which lets readers in and dies with the process."""
+        self._patience = patience
+        self.db.execute(f"PRAGMA busy_timeout = {int(1000 * patience)}")
+        self.db.execute("BEGIN IMMEDIATE")
+        self.db.execute(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+        version, self._seen_version = self._seen_version, self.one("PRAGMA data_version")
+        if version not in (None, self._seen_version):  # Another writer slipped in.
+            raise busy(self.file)
 
-    def vectors(self, model: int, n_bytes: int) -> tuple[list[bytes], bytearray]:
-        """Return the raw paths and the joined vectors. This is most of the time of a search."""
-        paths, joined = [], bytearray()
-        for path, _, _, vector, _, _ in self._rows(model):
-            if vector is not None:
-                if len(vector) != n_bytes:
-                    raise damaged(self.file, "its vectors do not fit its model")
-                paths.append(path)
-                joined += vector
-        return paths, joined
+    def commit(self, *, stay: bool = False) -> None:
+        """Make the work so far last, and stay the only writer if there is more to do.
 
-    def put(self, model: int, entries: list[Entry]) -> None:
-        rows = []
-        for path, stamp, vector, problem in entries:
-            name = os.fsencode(path)
-            rows.append((model, name, *stamp, vector, problem, _checksum(name, vector)))
-        self.db.executemany("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
-        n_described = sum(entry.vector is not None for entry in entries)
-        self.db.execute("UPDATE models SET n_read = n_read + ? WHERE id = ?", (n_described, model))
+        Rows that spill from SQLite's cache lock searches out, so no slow work may come between
+        writing them and this.
+        """
+        if self.db.total_changes != self._n_committed:
+            self.set("revision", secrets.token_hex(8))
+        elif stay:
+            return
+        self.db.execute("COMMIT")
+        self._n_committed = self.db.total_changes
+        if stay:
+            self.claim(self._patience)
 
-    def remove(self, model: int, paths: Iterable[str]) -> None:
-        rows = ((model, os.fsencode(path)) for path in paths)
-        self.db.executemany("DELETE FROM images WHERE model = ? AND path = ?", rows)
+    def get(self, name: str, default: Any = None) -> Any:
+        text = self.one("SELECT value FROM settings WHERE name = ?", name)
+        with self.distrust("a setting"):
+            return default if text is None else json.loads(text)
 
+    def set(self, name: str, value: Any) -> None:
+        if value != self.get(name):
+            self.db.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
-def _checksum(path: bytes, vector: bytes | None) -> int:
-    """SQLite checks its own structure, but not the contents of a row."""
-    return zlib.crc32(vector or b"", zlib.crc32(path))
+    def entries(self) -> dict[str, Entry]:
+        with self.distrust("a name"):
+            return {
+                os.fsdecode(row[0]): Entry(Stamp(*row[1:4]), *row[4:])
+                for row in self.db.execute("SELECT * FROM files")
+            }
+
+    def put_entry(self, name: str, entry: Entry) -> None:
+        row = os.fsencode(name), *entry.stamp, *entry[1:]
+        self.db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def drop_entries(self, names: Iterable[str]) -> None:
+        self.db.executemany("DELETE FROM files WHERE name = ?", ([os.fsencode(n)] for n in names))
+
+    def image_named(self, name: str) -> int | None:
+        return self.one("SELECT image FROM files WHERE name = ?", os.fsencode(name))
+
+    def names_of(self, image: int) -> list[str]:
+        query = "SELECT name FROM files WHERE image = ? AND is_missing = 0 ORDER BY name"
+        with self.distrust("a name"):
+            return [os.fsdecode(name) for name in self.column(query, int(image))]
+
+    def images_with(self, digest: bytes) -> list[int]:
+        return self.column("SELECT id FROM images WHERE digest = ?", digest)
+
+    def add_image(self, digest: bytes | None, area: int | None) -> int:
+        return self.db.execute("INSERT INTO images VALUES (NULL, ?, ?)", (digest, area)).lastrowid  # type: ignore[return-value]
+
+    def drop_unnamed_images(self) -> None:
+        query = "SELECT id FROM images WHERE NOT EXISTS (SELECT 1 FROM files WHERE image = id)"
+        unnamed = self.db.execute(query).fetchall()
+        self.db.executemany("DELETE FROM images WHERE id = ?", unnamed)
+        self.db.executemany(
+            "DELETE FROM descriptions WHERE descriptor IN (SELECT id FROM descriptors) "
+            "AND image = ?",
+            unnamed,
+        )
+
+    def recipes(self) -> dict[int, Recipe]:
+        """Return the descriptor that searches use, then any that is being built to replace it."""
+        rows = self.db.execute("SELECT * FROM descriptors ORDER BY id")
+        with self.distrust("its descriptor"):
+            return {number: Recipe.from_json(method, text) for number, method, text in rows}
+
+    def add_recipe(self, recipe: Recipe) -> int:
+        query = "INSERT INTO descriptors VALUES (NULL, ?, ?)"
+        return self.db.execute(query, (recipe.method, recipe.to_json())).lastrowid  # type: ignore[return-value]
+
+    def drop_recipe(self, descriptor: int) -> None:
+        self.db.execute("DELETE FROM descriptors WHERE id = ?", [descriptor])
+        for table in ("descriptions", "arrays"):
+            self.db.execute(f"DELETE FROM {table} WHERE descriptor = ?", [descriptor])
+
+    def put_description(self, descriptor: int, image: int, data: bytes) -> None:
+        query = "INSERT OR IGNORE INTO descriptions VALUES (?, ?, ?)"
+        self.db.execute(query, (descriptor, image, data))
+
+    def descriptions(self, descriptor: int, recipe: Recipe, images: Iterable[int]) -> np.ndarray:
+        query = "SELECT data FROM descriptions WHERE descriptor = ? AND image = ?"
+        with self.distrust("a description"):
+            return np.stack([recipe.unpack(self.one(query, descriptor, int(i))) for i in images])
+
+    def searchable(self, descriptor: int, by_name: bool = False) -> np.ndarray:
+        """Return the images that are described and have a file in reach, by id or by name."""
+        query = (
+            "SELECT image FROM descriptions JOIN files USING (image) WHERE descriptor = ? "
+            f"AND is_missing = 0 GROUP BY image ORDER BY {'min(name)' if by_name else 'image'}"
+        )
+        return np.array(self.column(query, descriptor), np.int32)
+
+    def array(self, descriptor: int, view: str, part: str) -> bytearray:
+        """Return the blocks of one part, joined. This is most of the time of a first search."""
+        query = "SELECT crc, data FROM arrays WHERE (descriptor, view, part) = (?, ?, ?)"
+        joined = bytearray()
+        for crc, data in self.db.execute(f"{query} ORDER BY block", (descriptor, view, part)):
+            joined += self.checked(crc, data)
+        return joined
+
+    def put_block(self, descriptor: int, view: str, part: str, block: int, data: bytes) -> None:
+        row = descriptor, view, part, int(block), zlib.crc32(data), data
+        self.db.execute("REPLACE INTO arrays VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def drop_view(self, descriptor: int, view: str) -> None:
+        self.db.execute("DELETE FROM arrays WHERE (descriptor, view) = (?, ?)", (descriptor, view))
+
+    def has_old_vectors(self) -> bool:
+        return bool(self.one("SELECT EXISTS (SELECT 1 FROM old_vectors)"))
+
+    def old_vectors(self) -> tuple[list[str], np.ndarray]:
+        rows = self.db.execute("SELECT * FROM old_vectors").fetchall()
+        with self.distrust("a vector"):
+            vectors = [np.frombuffer(self.checked(crc, data), "<f4") for _, crc, data in rows]
+            return [os.fsdecode(row[0]) for row in rows], np.stack(vectors)
+
+    def checked(self, crc: int, data: bytes) -> bytes:
+        """SQLite checks its own structure, but not the contents of a row."""
+        if not isinstance(data, bytes) or zlib.crc32(data) != crc:
+            raise damaged(self.file, "an entry fails its checksum")
+        return data

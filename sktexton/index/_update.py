@@ -1,197 +1,235 @@
-"""Brings a store up to date with its folder, one committed batch at a time."""
+"""Brings an index up to date with its folder, committing as it goes."""
 
-import random
-from dataclasses import dataclass
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 from tqdm.auto import tqdm
 
-from .._folders import Listing
-from ..descriptors._base import ImageTransformer
-from ..images import ImageError
-from ._descriptor import VECTOR_TYPE, dump_state, load_descriptor, make_descriptor
-from ._reading import Reader
-from ._store import Entry, IndexFileError, Model, Store
+from ..images import (
+    READER,
+    ImageError,
+    Listing,
+    list_images,
+    map_chunks,
+    open_picture,
+    reason_for,
+)
+from ._errors import IndexFileError
+from ._ownership import check_folder
+from ._plan import files_to_keep, files_to_read
+from ._reading import Reading, Task, read_all
+from ._recipes import Recipe
+from ._results import Note, Skipped, UpdateReport
+from ._store import Entry, Store
+from ._writer import Writer
 
-BATCH_SIZE = 256
-SAMPLE_PIXELS = 120_000_000  # The images that a model is fitted on are held in memory.
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """A file or a subfolder that could not be used."""
-
-    path: Path
-    reason: str
-
-
-@dataclass(frozen=True)
-class UpdateReport:
-    """How many images an update added, changed, removed and left, and what it skipped."""
-
-    added: int
-    changed: int
-    removed: int
-    unchanged: int
-    skipped: list[Skipped]
+CHUNK_SIZE = 8  # Few enough that even camera photos are being kept within a second or two.
+COMMIT_SECONDS = 1.0
+COMMIT_SHARE = 0.1  # In a large index, commits are spaced so as to take about this of the time.
+AREA_DRIFT = 1.25  # How far the median area may move before the papers' descriptors follow it.
 
 
 class Update:
     """One run over a store that is open for writing."""
 
-    def __init__(
-        self, store: Store, folder: Path, listing: Listing, n_jobs: int | None, verbose: bool
-    ) -> None:
-        self.store, self.folder, self.listing = store, folder, listing
-        self.n_jobs, self.verbose = n_jobs, verbose
-        self.reader = Reader(folder, n_jobs)
+    def __init__(self, store: Store, folder: Path, n_jobs: int | None, verbose: bool) -> None:
+        self.store, self.folder, self.n_jobs, self.verbose = store, folder, n_jobs, verbose
+        self.before = store.entries()
+        self.entries = dict(self.before)
+        self.listing = Listing()
+        self.failures: dict[str, OSError] = {}
+        self.kept: dict[str, str] = {}
 
-    def run(self, method: str | None) -> UpdateReport:
-        models = self.store.models()
-        method = method or (models[-1].method if models else "embedding")
-        known = {model.id: self._known(model.id) for model in models}
-        before = _described(known[models[0].id]) if models else {}
-        for link in self.listing.dangling:
-            if any(path.startswith(f"{link}/") for path in before):
-                self.listing.unreadable[link] = OSError("the link leads nowhere")
-        out_of_reach = [path for path in before if self._is_out_of_reach(path)]
-
-        usable = [model for model in models if model.method == method and model.state is not None]
-        if out_of_reach and models[0].method != method:
+    def run(self, method: str | None, exclude: list[str], prune: bool) -> UpdateReport:
+        self._list(exclude, prune)
+        gone = [name for name in self.before if name not in self.listing.images]
+        self.kept = {} if prune else files_to_keep(self.listing, self.before, gone)
+        method = method or self.store.get("method", "embedding")
+        if self.kept and any(r.method != method for r in list(self.store.recipes().values())[:1]):
             raise IndexFileError(
-                f"Cannot change the method while {str(self.folder / out_of_reach[0])!r} and its "
-                "folder cannot be read: those images would drop out of the index."
+                f"Cannot change the method while {str(self.folder / min(self.kept))!r} is out of "
+                "reach: its description would be lost. Bring it back, or drop it with --prune."
             )
-        if out_of_reach:  # They have vectors of the old model alone, so that model has to stay.
-            target = self._extend(models[0], known[models[0].id], may_refit=False)
-        elif usable:
-            target = self._extend(usable[-1], known[usable[-1].id], may_refit=True)
-        else:
-            target = self._build(method)
+        writer = Writer(self.store, self._recipe(method), self.n_jobs)
+        self._drop(name for name in gone if name not in self.kept)
+        self._read(writer, self.listing.images)
+        if not self.kept and (resized := self._resized(writer.recipe)):
+            writer = Writer(self.store, resized, self.n_jobs)
+            self._read(writer, self.listing.images)
 
-        for model in self.store.models():
-            if model.id != target:
-                self.store.drop_model(model.id)
-        after = self._known(target)
-        self.store.commit()
-        return self._report(before, after)
+        # A file whose image has turned up under a new name was moved, not lost.
+        arrived = {e.image for name, e in self.entries.items() if name not in self.before} - {None}
+        moved = {name for name in self.kept if self.before[name].image in arrived}
+        if moved:
+            unmoved = {name: e for name, e in self.before.items() if name not in moved}
+            lost = [name for name in gone if name not in moved]
+            self.kept = files_to_keep(self.listing, unmoved, lost)
+            self._drop(name for name in gone if name in self.entries and name not in self.kept)
+        self._finish(writer)
+        return self._report()
 
-    def _known(self, model: int) -> dict[str, Entry]:
-        """Return the entries by path, without the memory that their vectors take."""
-        entries = self.store.entries(model)
-        return {path: Entry(path, stamp, None, problem) for path, stamp, _, problem in entries}
+    def describe_old_rows(self) -> None:
+        """Replace the vectors of format 1, and neither add nor drop any file."""
+        self._list(self.store.get("exclude", []), prune=False)
+        gone = [name for name in self.before if name not in self.listing.images]
+        self.kept = files_to_keep(self.listing, self.before, gone)
+        writer = Writer(self.store, Recipe.suiting("embedding", []), self.n_jobs)
+        self._read(writer, self.before)
+        self._finish(writer)
 
-    def _is_out_of_reach(self, path: str) -> bool:
-        return path not in self.listing.images and any(
-            f"{path}/".startswith(f"{name}/") for name in self.listing.unreadable
-        )
+    def _list(self, exclude: list[str], prune: bool) -> None:
+        self.listing = list_images(self.folder, exclude)
+        if not prune:
+            check_folder(self.store, self.folder, self.before, self.listing)
+        self.store.set("has_folder", True)
+        self.store.set("exclude", exclude)
+        if self.listing.images or not self.before:
+            self.store.set("folder", os.path.realpath(self.folder))
 
-    def _extend(self, model: Model, known: dict[str, Entry], may_refit: bool) -> int:
-        """Describe what is new to a model, or replace the model if that is too much."""
-        descriptor = load_descriptor(model, self.store.file, self.n_jobs)
-        files = self.listing.images
-        stale = {path for path, entry in known.items() if files.get(path) != entry.stamp}
-        new = list(self.reader.areas(p for p in files if p not in known or p in stale))
-        if may_refit and new and _is_outgrown(model, len(new)):
-            return self._build(model.method)
-        gone = stale.difference(new)
-        self.store.remove(model.id, [path for path in gone if not self._is_out_of_reach(path)])
-        with self._progress(len(new)) as bar:
-            self._describe(model.id, descriptor, new, {}, bar)
-        return model.id
+    def _recipe(self, method: str) -> Recipe:
+        for recipe in reversed(self.store.recipes().values()):
+            if recipe.method == method:
+                return recipe
+        recipe = Recipe.suiting(method, [])
+        return recipe if recipe.is_embedding else Recipe.suiting(method, list(self._areas()))
 
-    def _build(self, method: str) -> int:
-        """Fit a new model and describe every image. Searches use the old model meanwhile."""
-        areas = self.reader.areas(self.listing.images)
-        names = random.Random(0).sample(sorted(areas), len(areas))
-        sample: dict[str, np.ndarray] = {}
-        if names:
-            descriptor = make_descriptor(method, areas.values(), self.n_jobs)
-            n_pixels = int(descriptor.n_pixels or 1)
-        with self._progress(len(names)) as bar:
-            while names and len(sample) * n_pixels < SAMPLE_PIXELS:
-                batch, names = names[:BATCH_SIZE], names[BATCH_SIZE:]
-                sample |= self.reader.pixels(batch, n_pixels, descriptor._min_side())
-                bar.update(len(batch))
-            # Keep only a model that searches can use until this one is done.
-            for position, old in enumerate(self.store.models()):
-                if position or old.state is None:
-                    self.store.drop_model(old.id)
-            if not sample:
-                return self.store.add_model(method, None, 0)
-            bar.set_description("Fitting")
-            descriptor.fit([sample[name] for name in sorted(sample)])
-            bar.set_description("Indexing")
-            model = self.store.add_model(method, dump_state(descriptor), len(sample) + len(names))
-            self._describe(model, descriptor, sorted(names), sample, bar)
-        return model
+    def _areas(self) -> Iterator[int]:
+        for name in self.listing.images:
+            with suppress(ImageError, OSError), open_picture(self.folder / name) as picture:
+                yield picture.area
 
-    def _describe(
-        self,
-        model: int,
-        descriptor: ImageTransformer,
-        unread: list[str],
-        decoded: dict[str, np.ndarray],
-        bar: tqdm,
-    ) -> None:
-        while decoded:
-            names = list(decoded)[:BATCH_SIZE]
-            self._save(model, descriptor, {name: decoded.pop(name) for name in names})
-        for start in range(0, len(unread), BATCH_SIZE):
-            names = unread[start : start + BATCH_SIZE]
-            images = self.reader.pixels(names, descriptor.n_pixels_, descriptor._min_side())
-            self.store.remove(model, [name for name in names if name not in images])
-            self._save(model, descriptor, images)
-            bar.update(len(names))
-        # A file that is at fault itself is not read again until it changes.
-        broken = [
-            Entry(name, self.listing.images[name], None, error.reason)
-            for name, error in self.reader.failures.items()
-            if isinstance(error, ImageError) and error.is_lasting
+    def _resized(self, recipe: Recipe) -> Recipe | None:
+        """Return another recipe if the folder has come to hold images of quite another size."""
+        if recipe.is_embedding or self.entries == self.before:
+            return None
+        query = "SELECT coalesce(area, ?) FROM files JOIN images ON id = image"
+        areas = self.store.column(query, recipe.n_pixels)
+        fresh = Recipe.suiting(recipe.method, areas or [recipe.n_pixels])
+        return None if 1 / AREA_DRIFT <= fresh.n_pixels / recipe.n_pixels <= AREA_DRIFT else fresh
+
+    def _put(self, name: str, entry: Entry) -> None:
+        if entry != self.entries.get(name):
+            self.entries[name] = entry
+            self.store.put_entry(name, entry)
+
+    def _drop(self, names: Iterable[str]) -> None:
+        names = list(names)
+        self.store.drop_entries(names)
+        for name in names:
+            del self.entries[name]
+
+    def _read(self, writer: Writer, names: Iterable[str]) -> None:
+        """Read those of the named files that need it."""
+        for name, entry in list(self.entries.items()):
+            if name in self.kept or (entry.is_missing and name in self.listing.images):
+                self._put(name, entry._replace(is_missing=name in self.kept))
+        tasks = self._tasks(writer, set(names))
+        if not tasks:
+            return
+        n_pending = sum(not self._is_accounted_for(task.name) for task in tasks)
+        self.store.set("pending", n_pending)
+        self.store.commit(stay=True)
+
+        readings, due = [], time.monotonic()
+        work = partial(read_all, writer.recipe)
+        hidden = not self.verbose
+        with tqdm(
+            total=len(tasks), desc="Indexing", unit="image", leave=False, disable=hidden
+        ) as bar:
+            for chunk in map_chunks(work, tasks, self.n_jobs, CHUNK_SIZE):
+                readings += chunk
+                bar.update(len(chunk))
+                if (start := time.monotonic()) >= due:
+                    n_pending -= self._save(writer, readings)
+                    self.store.set("pending", n_pending)
+                    writer.checkpoint()
+                    readings, end = [], time.monotonic()
+                    due = end + max(COMMIT_SECONDS, min((end - start) / COMMIT_SHARE, 5))
+        self._save(writer, readings)
+
+    def _tasks(self, writer: Writer, names: set[str]) -> list[Task]:
+        self.described = writer.described()
+        unread = [
+            n for n in files_to_read(self.listing, self.entries, self.described) if n in names
         ]
-        if broken:
-            self.store.put(model, broken)
+        # A worker is told only of digests that its file could have: those of its size.
+        sizes = {entry.image: entry.stamp.size for entry in self.before.values()}
+        by_size = defaultdict(set)
+        for image, digest in self.described.items() if unread else ():
+            by_size[sizes.get(image)].add(digest)
+        tasks = []
+        for name in unread:
+            described = by_size.get(self.listing.images[name].size, ())
+            is_known = self._carried_image(name) in self.described
+            tasks.append(Task(name, os.path.join(self.folder, name), described, is_known))
+        return tasks
 
-    def _save(
-        self, model: int, descriptor: ImageTransformer, images: dict[str, np.ndarray]
-    ) -> None:
-        if images:
-            vectors = np.asarray(descriptor.transform(list(images.values())), VECTOR_TYPE)
-            pairs = zip(images, vectors, strict=True)
-            stamps = self.listing.images
-            self.store.put(model, [Entry(name, stamps[name], v.tobytes()) for name, v in pairs])
-            self.store.commit()
+    def _carried_image(self, name: str) -> int | None:
+        """Return the image of an unchanged file from format 1, which knew only size and time."""
+        entry = self.entries.get(name)
+        is_carried = entry is not None and entry.stamp == (*self.listing.images[name][:2], 0)
+        return entry.image if entry and is_carried else None
 
-    def _progress(self, total: int) -> tqdm:
-        hidden = not (self.verbose and total)
-        return tqdm(total=total, desc="Indexing", unit="image", leave=False, disable=hidden)
+    def _is_accounted_for(self, name: str) -> bool:
+        entry = self.entries.get(name)
+        return entry is not None and (entry.image is not None or entry.is_skipped)
 
-    def _report(
-        self, before: dict[str, tuple[int, int]], entries: dict[str, Entry]
-    ) -> UpdateReport:
-        after = _described(entries)
-        reasons = self.reader.reasons(self.listing)
-        reasons |= {name: entry.problem for name, entry in entries.items() if entry.problem}
-        for name in self.listing.unreadable:
-            if any(path.startswith(f"{name}/") for path in after):
-                reasons[name] += "; its images stay indexed, which holds back any refit"
-        n_kept = len(before.keys() & after.keys())
-        n_unchanged = len(before.items() & after.items())
-        return UpdateReport(
-            added=len(after) - n_kept,
-            changed=n_kept - n_unchanged,
-            removed=len(before) - n_kept,
-            unchanged=n_unchanged,
-            skipped=[Skipped(self.folder / name, reasons[name]) for name in sorted(reasons)],
+    def _save(self, writer: Writer, readings: list[Reading]) -> int:
+        """Write the readings, and return how many of them were pending."""
+        n_pending = sum(not self._is_accounted_for(reading.name) for reading in readings)
+        for reading in readings:
+            name, error, stamp = reading.name, reading.error, self.listing.images[reading.name]
+            if error is None:
+                self._put(name, Entry(stamp, writer.put(reading, self._carried_image(name))))
+            elif isinstance(error, ImageError):
+                reader = READER if error.is_lasting else None
+                self._put(name, Entry(stamp, None, False, error.reason, reader))
+            else:  # The drive may have gone since it was listed, so nothing is dropped.
+                if not isinstance(error, FileNotFoundError):
+                    self.failures[name] = error
+                if name in self.entries and not self.entries[name].is_skipped:
+                    self._put(name, self.entries[name]._replace(is_missing=True))
+        return n_pending
+
+    def _finish(self, writer: Writer) -> None:
+        writer.finish()
+        if not any(e.image is None and not e.is_skipped for e in self.entries.values()):
+            self.store.db.execute("DELETE FROM old_vectors")
+        self.store.commit()
+
+    def _report(self) -> UpdateReport:
+        before, after = (
+            {name: entry for name, entry in entries.items() if not entry.is_skipped}
+            for entries in (self.before, self.entries)
         )
-
-
-def _is_outgrown(model: Model, n_new: int) -> bool:
-    """A model describes a new kind of image poorly, so few may be ones that it has never seen."""
-    allowance = max(model.n_at_fit / 10, min(model.n_at_fit / 4, 8))
-    return model.n_read + n_new > model.n_at_fit + allowance
-
-
-def _described(entries: dict[str, Entry]) -> dict[str, tuple[int, int]]:
-    return {path: entry.stamp for path, entry in entries.items() if entry.problem is None}
+        both = [(entry, after[name]) for name, entry in before.items() if name in after]
+        n_changed = sum(
+            old.stamp[:2] != new.stamp[:2] or old.image not in (None, new.image)
+            for old, new in both
+        )
+        listing = self.listing
+        reasons = {name: reason_for(e) for name, e in (listing.unreadable | self.failures).items()}
+        reasons |= {name: str(e.remark) for name, e in self.entries.items() if e.is_skipped}
+        for name, target in listing.enclosing.items():
+            reasons[name] = f"the link leads to {target}, which holds this folder"
+        for place, n in Counter(self.kept.values()).items():
+            cause = "the link leads nowhere" if place in listing.dangling else "files have gone"
+            reasons[place] = (
+                f"{reasons.get(place, cause)}; {n} missing {'image stays' if n == 1 else 'images stay'} "
+                "indexed, out of the hits, until back in reach or dropped by `sktexton index --prune`"
+            )
+        notes = {name: f"the link leads outside, to {to}" for name, to in listing.outside.items()}
+        return UpdateReport(
+            added=len(after) - len(both),
+            changed=n_changed,
+            removed=len(before) - len(both),
+            unchanged=len(both) - n_changed,
+            skipped=[Skipped(self.folder / name, reasons[name]) for name in sorted(reasons)],
+            missing=sum(entry.is_missing for entry in after.values()),
+            notes=[Note(self.folder / name, notes[name]) for name in sorted(notes)],
+        )

@@ -1,49 +1,49 @@
-"""Search of a folder through an index that is kept on disk."""
+"""Search through an index that is kept on disk."""
 
 import os
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._folders import list_images
-from .._validation import check_choice, check_integer, check_n_jobs
-from ..descriptors._base import ImageTransformer
-from ..descriptors._collection import as_image_list
-from ..images import is_image_name
+from .._validation import check_choice, check_flag, check_integer, check_n_jobs
+from ..images import as_image_list, is_image_name
 from ..pipelines import METHODS
-from ..retrieval import Retriever
-from ..retrieval.feedback import combine_queries
-from ._descriptor import VECTOR_TYPE, load_descriptor
-from ._store import IndexFileError, damaged, open_store
-from ._update import Update, UpdateReport
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A search result. Ranks start from 1, and `path` starts with the index's folder."""
-
-    rank: int
-    path: Path
-    distance: float
+from . import _by_id
+from ._connection import reading, writing
+from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning, ReadOnlyError, damaged
+from ._ownership import DEFAULT_NAME, check_folder, check_kind
+from ._queries import OwnFiles, read_query
+from ._recipes import COLOR
+from ._results import Hit, Status, UpdateReport
+from ._snapshot import Snapshot
+from ._store import WAIT_SECONDS, Store
+from ._update import Update
 
 
 class ImageIndex:
-    """The stored index of a folder of images, as the ``sktexton`` command uses it.
+    """The stored index of a folder of images, or a store of images that are added by id.
 
-    The index is one SQLite file. The pictures are never written to.
+    The index is one SQLite file. The pictures are never written to. Keep the object for as long
+    as you search: it loads the vectors once, and again only when the file has changed. Threads
+    may share it.
 
     Parameters
     ----------
-    folder : path
-        The images, at any depth.
+    folder : path or None
+        The images, at any depth. None makes a store, which is filled by `add`.
     index_file : path, default=None
-        Where the index is kept. None is ``.sktexton.db`` in the folder.
+        Where the index is kept. None is ``.sktexton.db`` in the folder; a store needs a path.
     method : {"embedding", "mth", "mtcd", "tcm", "tfiif"}, default=None
         The descriptor that `update` uses. None keeps the index's own, or starts with "embedding".
+    exclude : list of str, default=()
+        Glob patterns of files and folders to leave out, such as ``"drafts"`` or ``"*_small.jpg"``.
+        `update` adds them to those that the index remembers.
     n_jobs : int, default=-1
-        The number of threads. -1 is all of them.
+        The number of threads, or of workers under a joblib backend. -1 is all of them.
     verbose : bool, default=False
         Whether `update` shows a progress bar.
 
@@ -57,33 +57,46 @@ class ImageIndex:
     ...         Image.new("RGB", (64, 64), color).save(pathlib.Path(folder, f"{color}.png"))
     ...     index = ImageIndex(folder)
     ...     print(index.update().added)
-    ...     print(index.search([pathlib.Path(folder, "red.png")])[0].path.name)
+    ...     print(index.search([pathlib.Path(folder, "red.png")])[0].id)
     3
     darkred.png
     """
 
     def __init__(
         self,
-        folder: str | os.PathLike[str],
+        folder: str | os.PathLike[str] | None,
         index_file: str | os.PathLike[str] | None = None,
         *,
         method: str | None = None,
+        exclude: Iterable[str] = (),
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
         check_choice(method, "method", [*METHODS, None])
         check_n_jobs(n_jobs)
-        self.folder = Path(folder)
-        self.index_file = self.folder / ".sktexton.db" if index_file is None else Path(index_file)
+        if index_file is None:
+            if folder is None:
+                raise ValueError("A store with no folder needs an index_file.")
+            index_file = Path(folder, DEFAULT_NAME)
+        self.folder, self.index_file = None if folder is None else Path(folder), Path(index_file)
         if is_image_name(self.index_file.resolve().name):
             raise ValueError(f"The index cannot be {str(self.index_file)!r}, an image's name.")
+        self.exclude = [exclude] if isinstance(exclude, str) else list(map(os.fspath, exclude))
         self.method, self.n_jobs, self.verbose = method, n_jobs, verbose
+        self._snapshot: Snapshot | None = None
 
-    def update(self) -> UpdateReport:
+    def update(self, *, prune: bool = False, reset_exclude: bool = False) -> UpdateReport:
         """Build the index, or read the new and changed files and drop the deleted ones.
 
-        The descriptor is fitted again once the folder has grown or changed by a tenth. Each batch
-        is saved as it is done, so an interrupted update goes on from there.
+        Work is saved, and can be searched, as it is done. An interrupted update goes on from there.
+
+        Parameters
+        ----------
+        prune : bool, default=False
+            Drop every image whose file is not there. Otherwise, when most of a folder or
+            subfolder has gone, as on a drive that is not mounted, its images are kept.
+        reset_exclude : bool, default=False
+            Forget the patterns that the index remembers, and keep only those of `exclude`.
 
         Returns
         -------
@@ -94,69 +107,160 @@ class ImageIndex:
         IndexBusyError
             If another process is updating the index.
         IndexFileError
-            If the file is damaged, of a newer format, or cannot be written.
+            If the file is damaged, of a newer format, another folder's, or cannot be written.
         """
+        if self.folder is None:
+            raise ValueError("This index has no folder to update from. Use add and remove.")
         os.scandir(self.folder).close()  # A missing folder is the error, not its index.
-        with open_store(self.index_file, write=True) as store:
-            listing = list_images(self.folder)
-            return Update(store, self.folder, listing, self.n_jobs, self.verbose).run(self.method)
+        with writing(self.index_file) as store:
+            check_kind(store, has_folder=True)
+            remembered = [] if reset_exclude else store.get("exclude", [])
+            exclude = list(dict.fromkeys([*remembered, *self.exclude]))
+            update = Update(store, self.folder, self.n_jobs, self.verbose)
+            return update.run(self.method, exclude, prune)
 
-    def search(self, like: Any, n_neighbors: int = 12, *, unlike: Any = None) -> list[Hit]:
+    def add(self, images: Any, ids: Iterable[str]) -> None:
+        """Put images in a store that has no folder. If any of them is unusable, none is added.
+
+        Parameters
+        ----------
+        images : list of paths, bytes, binary files, PIL images or arrays
+            Only their descriptions are kept.
+        ids : list of str
+            One for each image. Adding an id again replaces its image.
+        """
+        names = _by_id.as_ids(ids)
+        images = as_image_list(images) if names else list(images)
+        if len(images) != len(names):
+            raise ValueError(f"Each image needs one id; got {len(images)} and {len(names)}.")
+        with self._writing_by_id() as store:
+            if names:
+                _by_id.add(store, images, names, self.method, self.n_jobs)
+
+    def remove(self, ids: Iterable[str]) -> int:
+        """Take images out of a store that has no folder, and return how many of them it held."""
+        names = _by_id.as_ids(ids)
+        with self._writing_by_id() as store:
+            return _by_id.remove(store, names, self.n_jobs)
+
+    def search(
+        self, like: Any, n_neighbors: int = 12, *, unlike: Any = None, color: bool = True
+    ) -> list[Hit]:
         """Find the indexed images that look most like all of the given ones. It does not update.
 
         Parameters
         ----------
-        like : list of paths, PIL images or arrays
+        like : list of paths, bytes, binary files, PIL images or arrays
             Files of the folder are left out of the hits, but their copies are not.
         n_neighbors : int, default=12
-        unlike : list of paths, PIL images or arrays, default=None
+        unlike : list of images, default=None
             Images to move away from.
+        color : bool, default=True
+            False goes by pattern alone. It needs the embedding.
 
         Returns
         -------
         hits : list of Hit
+
+        Warns
+        -----
+        PartialIndexWarning
+            If some files are not yet read, or are out of reach.
         """
         check_integer(n_neighbors, "n_neighbors", 1)
+        check_flag(color, "color")
         liked = as_image_list(like)
         marked = liked + (as_image_list(unlike) if unlike is not None and len(unlike) else [])
-        descriptor, metric, names, vectors = self._load()
-        examples = np.asarray(descriptor.transform(marked), VECTOR_TYPE)
-        query = combine_queries(examples[: len(liked)], examples[len(liked) :])
-        retriever = Retriever(metric=metric, n_jobs=self.n_jobs).fit(vectors)
-        own = {os.path.realpath(image) for image in marked if isinstance(image, str | os.PathLike)}
-
-        n_wanted = int(n_neighbors) + len(own)
-        while True:  # Links can make one file several hits.
-            distances, indices = retriever.kneighbors(query, n_wanted)
-            paths = (self._path(names[i]) for i in indices[0])
-            found = sorted(zip(distances[0].tolist(), paths, strict=True))
-            others = [(path, d) for d, path in found if os.path.realpath(path) not in own]
-            if len(others) >= n_neighbors or n_wanted >= len(names):
-                return [Hit(rank, *hit) for rank, hit in enumerate(others[:n_neighbors], 1)]
-            n_wanted *= 2
+        with self._searching() as (store, snapshot):
+            recipe = snapshot.recipe(store)
+            queries = [read_query(recipe, image, i) for i, image in enumerate(marked)]
+            own = OwnFiles(self.folder, queries)
+            descriptions = np.stack([query.description for query in queries])
+            distances = snapshot.look_alikes(
+                store, descriptions, len(liked), int(n_neighbors), own.images(store), color
+            )
+            found = [
+                (name, distance)
+                for image, distance in distances.items()
+                for name in store.names_of(image)
+                if name not in own
+            ]
+        return [
+            Hit(rank, self._path(name), distance, name)
+            for rank, (name, distance) in enumerate(found[:n_neighbors], 1)
+        ]
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the images' paths, relative to the folder and sorted, and their vectors."""
-        names, vectors = self._load()[2:]
-        paths = np.array([os.fsdecode(name) for name in names])
-        order = np.argsort(paths)
-        return paths[order], vectors[order]
+        """Return the images' ids, or paths relative to the folder, sorted, and their vectors."""
+        with self._reading() as (store, snapshot):
+            if snapshot.has_old_vectors:
+                names, vectors = store.old_vectors()
+            else:
+                view = snapshot.view(store, COLOR)[0]
+                images = {n: e.image or 0 for n, e in store.entries().items() if not e.is_missing}
+                rows = view.positions(np.array(list(images.values()), int))
+                names = [name for name, row in zip(images, rows, strict=True) if row >= 0]
+                vectors = view.vectors[rows[rows >= 0]]
+                self._warn_if_partial(snapshot.status(store))
+        order = np.argsort(names)
+        return np.array(names)[order], vectors[order]
 
-    def _path(self, name: bytes) -> Path:
-        path = Path(os.fsdecode(name))
-        if path.anchor or ".." in path.parts or b"\0" in name:
+    def status(self) -> Status:
+        """Tell how many images can be searched, and how many cannot yet."""
+        with self._reading() as (store, snapshot):
+            return snapshot.status(store)
+
+    def _path(self, name: str) -> Path | None:
+        if self.folder is None:
+            return None
+        if Path(name).anchor or ".." in Path(name).parts or "\0" in name:
             raise damaged(self.index_file, "a path leads out of the folder")
-        return self.folder / path
+        return self.folder / name
 
-    def _load(self) -> tuple[ImageTransformer, str, list[bytes], np.ndarray]:
-        """Read one consistent state: the descriptor, its metric, the paths and the vectors."""
-        with open_store(self.index_file, write=False) as store:
-            for model in store.models()[:1]:
-                if model.state is not None:
-                    descriptor = load_descriptor(model, self.index_file, self.n_jobs)
-                    n_bytes = len(descriptor.get_feature_names_out()) * VECTOR_TYPE.itemsize
-                    names, joined = store.vectors(model.id, n_bytes)
-                    if names:
-                        vectors = np.frombuffer(joined, VECTOR_TYPE).reshape(len(names), -1)
-                        return descriptor, METHODS[model.method][1], names, vectors
-        raise IndexFileError(f"The index {str(self.index_file)!r} holds no images.")
+    @contextmanager
+    def _writing_by_id(self) -> Iterator[Store]:
+        if self.folder is not None:
+            raise ValueError("This index follows its folder. Change the files, and call update.")
+        with writing(self.index_file, patience=WAIT_SECONDS) as store:
+            check_kind(store, has_folder=False)
+            yield store
+
+    @contextmanager
+    def _reading(self) -> Iterator[tuple[Store, Snapshot]]:
+        with reading(self.index_file) as store:
+            snapshot = self._snapshot
+            if snapshot is None or snapshot.revision != store.get("revision"):
+                check_kind(store, has_folder=self.folder is not None)
+                if self.folder is not None:
+                    check_folder(store, self.folder)
+                snapshot = self._snapshot = Snapshot(store, self.n_jobs)
+            yield store, snapshot
+
+    @contextmanager
+    def _searching(self) -> Iterator[tuple[Store, Snapshot]]:
+        """Read the index, once any embedding rows of format 1 have been described again."""
+        with self._reading() as (store, snapshot):
+            if not (snapshot.has_old_vectors and self.folder and self.folder.is_dir()):
+                yield store, snapshot
+                return self._warn_if_partial(snapshot.status(store))
+        try:
+            with suppress(IndexBusyError), writing(self.index_file) as store:
+                Update(store, self.folder, self.n_jobs, self.verbose).describe_old_rows()
+        except ReadOnlyError as error:
+            raise IndexFileError(
+                f"The index {str(self.index_file)!r} is from an earlier sktexton, and cannot be "
+                "written. Run `sktexton index FOLDER` with the right to write it, or index the "
+                "folder elsewhere with --index FILE."
+            ) from error
+        with self._reading() as (store, snapshot):
+            yield store, snapshot
+            self._warn_if_partial(snapshot.status(store))
+
+    def _warn_if_partial(self, status: Status) -> None:
+        gaps = [(status.pending, "not yet read"), (status.missing, "out of reach")]
+        if text := " and ".join(f"{n:,} {state}" for n, state in gaps if n):
+            message = (
+                f"This answer is partial: it covers {status.searchable:,} images, and leaves out "
+                f"{text}. `sktexton index FOLDER` completes the index."
+            )
+            warnings.warn(message, PartialIndexWarning, stacklevel=3)

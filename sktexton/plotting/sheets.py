@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..descriptors._collection import as_image_list
-from ..images import ImageSource, open_rgb
+from ..images import ImageSource, as_image_list, open_picture
 from ..metrics.scorers import stored_labels
 from ..retrieval.retrieve import ranker_and_queries
 from ._axes import as_text, axes_grid
@@ -130,7 +129,8 @@ class ReRankingDisplay(RetrievalDisplay):
 
 
 def _show(axes: Any, source: ImageSource) -> None:
-    with open_rgb(source, SIDE**2) as rgb:
-        axes.imshow(ImageOps.pad(Image.fromarray(rgb), (SIDE, SIDE), color="white"))
+    with open_picture(source) as picture:
+        image = Image.fromarray(picture.resampled(SIDE**2))
+    axes.imshow(ImageOps.pad(image, (SIDE, SIDE), color="white"))
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from .._kernels.textons import texton_blocks
 from ..descriptors import MTHTransformer
 from ..descriptors._bins import code_maps
-from ..images import ImageSource, open_rgb
+from ..images import ImageSource, open_picture
 from ._axes import axes_grid
 
 
@@ -62,10 +62,11 @@ class DescriptorDisplay:
             raise TypeError(f"transformer must be an MTHTransformer; got {mth!r}.")
         if not hasattr(mth, "n_pixels_"):
             mth = clone(mth).fit([image])
-        with open_rgb(image, mth.n_pixels_, mth._min_side()) as rgb:
+        with open_picture(image) as picture:
+            rgb = picture.resampled(mth.n_pixels_, mth.min_side())
             (colors, n_colors), (angles, _) = code_maps(rgb, mth.color_bins, mth.orientation_bins)
             textons = texton_blocks(colors, n_colors)[: rgb.shape[0], : rgb.shape[1]]
-            histogram = mth._describe(rgb)
+            histogram = mth.describe(rgb)
         return cls(rgb, colors, angles, textons, histogram, color_bins=mth.color_bins).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:

@@ -1,7 +1,7 @@
 """What all rankers share: labels, `kneighbors` and `predict`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -113,13 +113,18 @@ class ReRanker(Ranker):
             return self.estimator_._default_n_neighbors()
         return getattr(self.estimator_, "n_neighbors", 12)
 
+    def _reorder(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> None:
+        """Re-rank, in place, hits that came from `estimator_`, perhaps with some left out."""
+        if indices.size:
+            order = self._order(queries, distances[:, : self.K], indices[:, : self.K])
+            for hits in (distances, indices):
+                hits[:, : self.K] = np.take_along_axis(hits, order, axis=1)
+
     def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
         n_candidates = min(max(self.K, n_hits), self.n_samples_fit_ - (X is None))
         parts = []
         for queries, distances, indices in self._candidates(X, n_candidates):
-            order = self._order(queries, distances[:, : self.K], indices[:, : self.K])
-            for hits in (distances, indices):
-                hits[:, : self.K] = np.take_along_axis(hits, order, axis=1)
+            self._reorder(queries, distances, indices)
             parts.append((distances[:, :n_hits].copy(), indices[:, :n_hits].copy()))
         return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
 
@@ -132,6 +137,20 @@ class ReRanker(Ranker):
         else:
             for batch in gen_batches(len(X), BATCH_SIZE):
                 yield X[batch], *self.estimator_.kneighbors(X[batch], n)
+
+
+def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Collection[int]) -> Hits:
+    """Rank for one query. The excluded leave before any re-ranking, so they have no say in it."""
+    if isinstance(ranker, ReRanker):
+        query = np.asarray(query)  # The inner estimator was fitted without column names.
+        hits = rank_without(ranker.estimator_, query, max(n_hits, ranker.K), exclude)
+        ranker._reorder(query, *hits)
+    else:
+        hits = ranker.kneighbors(query, min(n_hits + len(exclude), ranker.n_samples_fit_))
+        if len(exclude):
+            kept = ~np.isin(hits[1][0], list(exclude))
+            hits = hits[0][:, kept], hits[1][:, kept]
+    return hits[0][:, :n_hits], hits[1][:, :n_hits]
 
 
 def promote(distances: np.ndarray, bonus: np.ndarray) -> np.ndarray:

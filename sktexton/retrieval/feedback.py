@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_integer
+from ._base import rank_without
 from .retrieve import ranker_and_queries
 
 PUSH = 0.3  # The weight of the unwanted images, where the wanted ones weigh 1.
@@ -64,10 +65,8 @@ def retrieve_like(
     query = combine_queries(np.asarray(liked), np.asarray(unliked))
     if hasattr(liked, "columns"):  # The ranker was fitted on named columns, and expects them.
         query = type(liked)(dict(zip(liked.columns, query.T, strict=True)))
-    n_hits = min(int(n_neighbors) + len(exclude), ranker.n_samples_fit_)
-    distances, indices = (hits[0] for hits in ranker.kneighbors(query, n_hits))
-    kept = np.flatnonzero(~np.isin(indices, exclude))[:n_neighbors]
-    return (distances[kept], indices[kept]) if return_distance else indices[kept]
+    distances, indices = rank_without(ranker, query, int(n_neighbors), exclude)
+    return (distances[0], indices[0]) if return_distance else indices[0]
 
 
 def combine_queries(liked: np.ndarray, unliked: np.ndarray) -> np.ndarray:

@@ -3,15 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
-from sklearn.preprocessing import normalize
 
-from .._validation import check_integer
-from ._base import ReRanker, promote
+from .._kernels.graph import overlaps
+from .._validation import check_integer, check_number
+from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
-
-N_POOLED = 3  # An image's neighbourhood is pooled with those of its nearest few.
-OVERLAP_WEIGHT = 2.0
 
 
 class GraphReRanker(ReRanker):
@@ -29,13 +25,17 @@ class GraphReRanker(ReRanker):
         The number of hits that are reordered.
     n_reciprocal : int, default=30
         The most images in a neighbourhood. It is also held to an eighth of the collection.
+    n_pooled : int, default=3
+        An image's neighbourhood is pooled with those of this many nearest images.
+    weight : float, default=2.0
+        What a full overlap takes off a distance, in units of the spread of the `K` distances.
 
     Attributes
     ----------
     estimator_ : estimator
         The fitted clone of `estimator`.
-    neighborhoods_ : sparse array of shape (n_stored, n_stored)
-        A row of unit length for each stored vector.
+    neighbors_, distances_ : ndarray of shape (n_stored, n_near)
+        The nearest others of each stored vector, and how far they are.
     labels_ : ndarray of shape (n_stored,) or None
         They serve `predict` and the scorers, never the ranking.
 
@@ -52,43 +52,59 @@ class GraphReRanker(ReRanker):
     array([[0, 1, 2]])
     """
 
-    def __init__(self, estimator: Any = None, K: int = 100, *, n_reciprocal: int = 30) -> None:
+    def __init__(
+        self,
+        estimator: Any = None,
+        K: int = 100,
+        *,
+        n_reciprocal: int = 30,
+        n_pooled: int = 3,
+        weight: float = 2.0,
+    ) -> None:
         self.estimator = estimator
         self.K = K
         self.n_reciprocal = n_reciprocal
+        self.n_pooled = n_pooled
+        self.weight = weight
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Store vectors of shape (n_samples, n_features), and find their neighbourhoods."""
+    def fit(self, X: Any, y: Any = None, *, graph: Hits | None = None) -> Self:
+        """Store vectors, and find the nearest neighbours of each.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), default=None
+        graph : pair of arrays of shape (n_samples, n_near), default=None
+            Each vector's distances to its nearest others, and their indices, as ``kneighbors()``
+            gives them. This spares the search, which is nearly all of the work.
+
+        Returns
+        -------
+        self
+        """
         check_integer(self.n_reciprocal, "n_reciprocal", 1)
+        check_integer(self.n_pooled, "n_pooled", 0)
+        check_number(self.weight, "weight")
         self._fit_estimator(X, y, Retriever(metric="cosine"))
         n_stored = self.n_samples_fit_
-        itself = eye_array(n_stored, format="csr", dtype=np.float32)
-        self._radii, self._mutual, self.neighborhoods_ = np.zeros(n_stored), itself, itself
         # Neighbourhoods that span much of a small collection would all overlap.
-        self._n_near = min(self.n_reciprocal, max(n_stored // 8, 2), n_stored - 1)
-        if self._n_near:
-            distances, indices = self.estimator_.kneighbors(None, self._n_near)
-            nearest = self._sparse(indices)
-            self._radii = distances[:, -1].copy()
-            self._mutual = normalize(nearest * nearest.T + itself, "l1")
-            self.neighborhoods_ = self._pooled(self._mutual, indices)
+        n_near = min(self.n_reciprocal, max(n_stored // 8, 2), n_stored - 1)
+        if graph is None:
+            graph = self.estimator_.kneighbors(None, n_near) if n_near else (np.empty((1, 0)),) * 2
+        distances, indices = (np.asarray(part)[:, :n_near] for part in graph)
+        # The compiled loop does not check bounds.
+        if not distances.shape == indices.shape == (n_stored, n_near) or (
+            n_near and not 0 <= indices.min() <= indices.max() < n_stored
+        ):
+            raise ValueError(f"graph must list {n_near} of the vectors for each of the {n_stored}.")
+        self.distances_ = np.ascontiguousarray(distances, np.float32)
+        self.neighbors_ = np.ascontiguousarray(indices, np.int32)
+        self._radii = self.distances_[:, -1].copy() if n_near else np.zeros(1, np.float32)
         return self
 
-    def _sparse(self, indices: np.ndarray, held: Any = True) -> csr_array:
-        rows, columns = np.nonzero(np.broadcast_to(held, indices.shape))
-        ones, shape = np.ones(len(rows), np.float32), (len(indices), self.n_samples_fit_)
-        return csr_array((ones, (rows, indices[rows, columns])), shape)
-
-    def _pooled(self, own: csr_array, indices: np.ndarray) -> csr_array:
-        pool = self._sparse(indices[:, : min(N_POOLED, self._n_near)])
-        return normalize(own + pool @ self._mutual, "l1").sqrt()
-
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        nearest = indices[:, : self._n_near]
-        is_mutual = distances[:, : self._n_near] <= self._radii[nearest]
-        own = self._pooled(normalize(self._sparse(nearest, is_mutual), "l1"), indices)
-        overlap = np.column_stack(
-            [(own * self.neighborhoods_[hit]).sum(axis=1) for hit in indices.T]
-        )
+        graph = self.neighbors_, self.distances_, self._radii
+        hits = indices.astype(np.int32), distances.astype(np.float32)
+        overlap = overlaps(graph, *hits, int(self.n_pooled))
         overlap[:, 0] = overlap.max(axis=1)  # The nearest hit stays first.
-        return promote(distances, OVERLAP_WEIGHT * overlap)
+        return promote(distances, self.weight * overlap)

@@ -6,12 +6,9 @@ import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import normalize
 
-from .._validation import check_integer, check_positive, check_seed
+from .._validation import check_integer, check_number, check_positive, check_seed
 from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
-
-BALANCE = 0.25  # A class's votes are divided by its size to this power.
-VOTE_WEIGHT = 4.0
 
 
 class LabelReRanker(ReRanker):
@@ -33,6 +30,12 @@ class LabelReRanker(ReRanker):
         The number of hits that are reordered.
     alpha : float, default=0.1
         The ridge penalty. Raise it if many labels are wrong.
+    gamma : float, default=1.0
+        How quickly a vote fades with distance, relative to the vectors' total variance.
+    balance : float, default=0.25
+        A class's votes are divided by its size to this power.
+    weight : float, default=4.0
+        What the whole vote takes off a distance, in units of the spread of the `K` distances.
     max_samples : int, default=10000
         The most stored vectors that vote, drawn evenly from the classes. The memory that `fit`
         takes grows with its square.
@@ -64,18 +67,27 @@ class LabelReRanker(ReRanker):
         K: int = 1000,
         *,
         alpha: float = 0.1,
+        gamma: float = 1.0,
+        balance: float = 0.25,
+        weight: float = 4.0,
         max_samples: int = 10_000,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.K = K
         self.alpha = alpha
+        self.gamma = gamma
+        self.balance = balance
+        self.weight = weight
         self.max_samples = max_samples
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store vectors of shape (n_samples, n_features) and their labels, which are required."""
         check_positive(self.alpha, "alpha")
+        check_positive(self.gamma, "gamma")
+        check_number(self.balance, "balance", 1)
+        check_number(self.weight, "weight")
         check_integer(self.max_samples, "max_samples", 1)
         rng = check_seed(self.random_state)
         X = self._fit_estimator(X, y, Retriever(metric="cosine"))
@@ -87,11 +99,11 @@ class LabelReRanker(ReRanker):
         self._axes = np.where(is_voted_on, np.cumsum(is_voted_on) - 1, is_voted_on.sum())[classes]
         axes = self._axes[voters]
         targets = np.zeros((len(voters), is_voted_on.sum() + 1), X.dtype)
-        targets[np.arange(len(voters)), axes] = np.bincount(axes)[axes] ** -BALANCE
+        targets[np.arange(len(voters)), axes] = np.bincount(axes)[axes] ** -float(self.balance)
 
         features = _compress(X[voters])
         self._mean = features.mean(axis=0)
-        gamma = 1 / (float(features.var(axis=0).sum()) or 1.0)
+        gamma = self.gamma / (float(features.var(axis=0).sum()) or 1.0)
         self.ridge_ = KernelRidge(self.alpha, kernel="rbf", gamma=gamma)
         self.ridge_.fit(features - self._mean, targets)
         return self
@@ -107,7 +119,7 @@ class LabelReRanker(ReRanker):
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
         votes = normalize(self.ridge_.predict(_compress(queries) - self._mean))
         votes[:, -1] = votes.max(axis=1)
-        return promote(distances, VOTE_WEIGHT * np.take_along_axis(votes, self._axes[indices], 1))
+        return promote(distances, self.weight * np.take_along_axis(votes, self._axes[indices], 1))
 
 
 def _compress(X: np.ndarray) -> np.ndarray:

@@ -107,7 +107,12 @@ class Retriever(Ranker):
         if X is not None:
             return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
         hits = search(self.vectors_, self.vectors_, n_hits + 1, self._metric, self.n_jobs)
-        # The query goes by index: a duplicate can outrank it, or push it off the list.
-        others = hits[1] != np.arange(len(self.vectors_))[:, None]
-        others[others.all(axis=1), -1] = False
-        return hits[0][others].reshape(-1, n_hits), hits[1][others].reshape(-1, n_hits)
+        return without_self(*hits, np.arange(len(self.vectors_)))
+
+
+def without_self(distances: np.ndarray, indices: np.ndarray, own: np.ndarray) -> Hits:
+    """Drop each query's own row from its hits, or else its last hit."""
+    # The query goes by index: a duplicate can outrank it, or push it off the list.
+    others = indices != own[:, None]
+    others[others.all(axis=1), -1] = False
+    return distances[others].reshape(len(own), -1), indices[others].reshape(len(own), -1)

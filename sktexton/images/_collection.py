@@ -1,5 +1,6 @@
 """Turns what a user passes as ``X`` into a list of images."""
 
+import io
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -7,17 +8,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..images import ImageSource
+from ._picture import ImageSource, with_file_read
 
 
 def as_image_list(X: Any) -> list[ImageSource]:
     """Return the items of a list, array, Series or one-column table, and refuse common slips."""
-    if isinstance(X, str | bytes | os.PathLike):
+    if isinstance(X, str | os.PathLike):
         raise ValueError(
             f"Expected a list of images, got the single path {os.fspath(X)!r}. Wrap it in a list, "
             "or read a folder with sktexton.datasets.load_folder."
         )
-    if isinstance(X, Image.Image):
+    if isinstance(X, Image.Image | bytes | bytearray | memoryview | io.IOBase):
         raise ValueError("Expected a list of images, got a single image. Wrap it in a list.")
     if hasattr(X, "__array__"):
         X = _rows(np.asarray(X))
@@ -29,7 +30,7 @@ def as_image_list(X: Any) -> list[ImageSource]:
         )
     if len(X) == 0:
         raise ValueError("Expected at least one image, got an empty list.")
-    return [str(image) if isinstance(image, str) else image for image in X]
+    return [str(image) if isinstance(image, str) else with_file_read(image) for image in X]
 
 
 def _rows(X: np.ndarray) -> np.ndarray:

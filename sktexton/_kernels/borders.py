@@ -1,0 +1,86 @@
+"""Finds what lies inside plain borders: letterbox bars, mats or padding.
+
+A border ends in a sharp, straight edge. A plain backdrop does not, and stays: where it ends is too
+vague for a re-saved copy to be cut in the same place.
+"""
+
+import numpy as np
+
+from . import kernel
+
+N_ROUNDS = 3  # Borders within borders.
+PLAIN = 4.0  # The most that a border's pixels stray from its colour, as a root mean square.
+SAME_COLOR = 12.0
+RINGING = 7  # Lines before an edge that JPEG may disturb.
+EDGE_HEIGHT, EDGE_LENGTH = 0.4, 0.45  # Shares of the rise within those lines, and of the side.
+INSET = 1.5  # Pixels beside a border are mixed with it.
+THINNEST, LEAST_INSIDE = 0.02, 0.08  # Shares of a side.
+
+
+@kernel
+def content_box(rgb: np.ndarray) -> np.ndarray:
+    """Return top, bottom, left and right, in fractions of a pixel."""
+    box = np.array([0.0, rgb.shape[0], 0.0, rgb.shape[1]])
+    n_idle = 0
+    for turn in range(2 * N_ROUNDS):
+        axis = turn % 2
+        inside = rgb[round(box[0]) : round(box[1]), round(box[2]) : round(box[3])]
+        first, last = _depths(inside.transpose(1, 0, 2) if axis else inside.transpose(0, 1, 2))
+        left = inside.shape[axis] - first - last
+        if first + last > 0 and left >= max(LEAST_INSIDE * rgb.shape[axis], 4):
+            box[2 * axis] += first
+            box[2 * axis + 1] -= last
+            n_idle = 0
+        elif (n_idle := n_idle + 1) == 2:
+            break
+    return box
+
+
+@kernel
+def _depths(lines: np.ndarray) -> tuple[float, float]:
+    """Return how deep a border is at the first line, and at the last."""
+    first, last = _mean_color(lines[0]), _mean_color(lines[-1])
+    is_paired = np.abs(first - last).max() < SAME_COLOR
+    return _depth(lines, first, is_paired), _depth(lines[::-1], last, is_paired)
+
+
+@kernel
+def _depth(lines: np.ndarray, color: np.ndarray, is_paired: bool) -> float:
+    # A sky is plain too. A border has its like on the far side, or else is white or black.
+    if not is_paired and min(color.max(), 255 - color.min()) > PLAIN:
+        return 0.0
+    start = 0
+    while start < len(lines) and _deviation(lines[start], color) <= PLAIN:
+        start += 1
+    if not max(THINNEST * len(lines), 2) <= start < len(lines) - RINGING:
+        return 0.0
+    rise = np.empty(RINGING + 3)
+    for i in range(len(rise)):
+        rise[i] = _deviation(lines[start - 2 + i], color)
+    level, edge = max(EDGE_HEIGHT * rise[:-1].max(), PLAIN), 2
+    while rise[edge] < level:
+        edge += 1
+    beyond, n_unlike = lines[start + edge - 1], 0
+    for x in range(len(beyond)):
+        n_unlike += _deviation(beyond[x : x + 1], color) > max(level / 4, PLAIN)
+    if n_unlike < EDGE_LENGTH * len(beyond) or rise[edge - 2] > EDGE_HEIGHT * rise[edge + 1]:
+        return 0.0
+    return start + edge - 3 + (level - rise[edge - 1]) / (rise[edge] - rise[edge - 1]) + INSET
+
+
+@kernel
+def _mean_color(line: np.ndarray) -> np.ndarray:
+    total = np.zeros(3)
+    for x in range(len(line)):
+        for channel in range(3):
+            total[channel] += line[x, channel]
+    return total / len(line)
+
+
+@kernel
+def _deviation(line: np.ndarray, color: np.ndarray) -> float:
+    total = 0.0
+    for x in range(len(line)):
+        for channel in range(3):
+            total += (line[x, channel] - color[channel]) ** 2
+    return np.sqrt(total / (3 * len(line)))

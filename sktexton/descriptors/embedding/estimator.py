@@ -1,0 +1,152 @@
+"""The embedding as a transformer: the fixed description, then its adaptation."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from ..._validation import check_flag, check_integer, check_seed
+from ...images import MAX_PIXELS, ImageSource, Picture, as_image_list, open_picture
+from .._base import ImageTransformer
+from ..projection import NeighborProjection
+from .description import MIN_SIDE, N_CODES, N_PIXELS, encode, to_vectors
+
+
+class TextonEmbedding(ImageTransformer):
+    """Textons of small windows, as a unit vector. Compare the vectors by cosine.
+
+    Each image first gets a description that depends on it alone, and that overlooks compression,
+    resampling, mirroring and plain borders. `fit` then learns a `NeighborProjection` from the
+    collection's descriptions, and never from labels. To tune that projection, put it in a
+    pipeline after ``TextonEmbedding(adapt=False)``.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        The length of an adapted vector.
+    adapt : bool, default=True
+        False gives the description itself, of 6,296 values, or 1,472 without colour. It needs no
+        fit and compares across collections, but ranks photos less well.
+    color : bool, default=True
+        False sees pattern only: the same cloth in other dyes, or light on dark, looks the same.
+    random_state : int, RandomState or None, default=0
+        Seeds the projection. The same seed gives the same vectors for any `n_jobs`.
+    n_pixels : int, default=16960
+        The area that each image is resampled to, keeping its shape. Raise it for textures that
+        vanish at 160x106.
+    n_jobs : int, default=None
+        The number of threads, or of workers under a joblib backend. -1 is all of them.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    adaptation_ : NeighborProjection or None
+    n_pixels_ : int
+
+    Examples
+    --------
+    >>> from sktexton import TextonEmbedding
+    >>> from sktexton.datasets import load_samples
+    >>> vectors = TextonEmbedding(n_components=32).fit_transform(load_samples().data)
+    >>> vectors.shape
+    (192, 32)
+    >>> bool(vectors[0] @ vectors[1] > vectors[0] @ vectors[100])  # Two bricks; a brick and a coin.
+    True
+    """
+
+    n_pixels: int
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        adapt: bool = True,
+        color: bool = True,
+        random_state: Any = 0,
+        n_pixels: int = N_PIXELS,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.adapt = adapt
+        self.color = color
+        self.random_state = random_state
+        self.n_pixels = n_pixels
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def check_parameters(self) -> None:
+        check_integer(self.n_components, "n_components", 1)
+        check_flag(self.adapt, "adapt")
+        check_flag(self.color, "color")
+        check_seed(self.random_state)
+        check_integer(self.n_pixels, "n_pixels", 32 * 32, MAX_PIXELS)
+        super().check_parameters()
+
+    def min_side(self) -> int:
+        return MIN_SIDE
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the projection from up to 8,000 of a list of images. `y` is ignored."""
+        images = self._start_fit(X)
+        if self.adapt:
+            self._fit_codes(self._encode(images, self._new_adaptation().sample(len(images))))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit and transform, reading each image once."""
+        images = self._start_fit(X)
+        codes = self._encode(images)
+        if self.adapt:
+            self._fit_codes(codes[self._new_adaptation().sample(len(codes))])
+        return self._vectors(codes)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return a float32 vector of unit length for each image of a list."""
+        self.check_parameters()
+        check_is_fitted(self)
+        images = as_image_list(X)
+        batches = gen_batches(len(images), 2**16)  # Codes are six times the size of vectors.
+        positions = np.arange(len(images))
+        return np.vstack([self._vectors(self._encode(images, positions[b])) for b in batches])
+
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
+        with open_picture(rgb) as picture:
+            return self.describe_picture(picture)
+
+    def describe_picture(self, picture: Picture) -> np.ndarray:
+        return self._vectors(encode(picture, self.n_pixels)[None])[0]
+
+    def feature_names(self) -> list[str]:
+        n_features = self._vectors(np.ones((1, N_CODES), np.int8)).shape[1]
+        return [f"embedding_{i}" for i in range(n_features)]
+
+    def _start_fit(self, X: Any) -> list[ImageSource]:
+        images = super()._start_fit(X)
+        self.adaptation_: Any = None
+        return images
+
+    def _new_adaptation(self) -> NeighborProjection:
+        return NeighborProjection(self.n_components, copy=False, random_state=self.random_state)
+
+    def _encode(self, images: list[ImageSource], positions: Any = None) -> np.ndarray:
+        return self._map(partial(encode, n_pixels=self.n_pixels), images, positions)
+
+    def _fit_codes(self, codes: np.ndarray) -> None:
+        self.adaptation_ = self._new_adaptation().fit(to_vectors(codes, self.color))
+
+    @config_context(transform_output="default", assume_finite=True)
+    def _vectors(self, codes: np.ndarray) -> np.ndarray:
+        if not self.adapt:
+            return to_vectors(codes, self.color)
+        batches = (to_vectors(codes[b], self.color) for b in gen_batches(len(codes), 256))
+        return np.vstack([self.adaptation_.transform(batch) for batch in batches])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = bool(self.adapt)
+        return tags

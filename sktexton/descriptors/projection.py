@@ -1,0 +1,236 @@
+"""A projection, learned without labels, under which alike vectors fall together."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags
+from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._kernels.projection import project
+from .._validation import check_flag, check_integer, check_number, check_seed
+
+# The mean is trusted as if this many rows lay at the origin. A part of it always stays, or else a
+# collection of near-copies would be left with nothing but its noise.
+PRIOR_ROWS, CENTRING = 40, 0.75
+# Whitening spares an axis whose energy is under that of so many rows, plus so much of them all.
+FLOOR_ROWS, FLOOR_SHARE = 3.0, 1 / 4000
+ROWS_A_NEIGHBOR = 18  # In a smaller collection, a row's neighbours need not be like it at all.
+# A neighbour counts from nothing to fully as its cosine rises between these shares of the second
+# nearest's. Rows in small, tight groups are then not tied to rows outside them.
+NEARNESS = 0.4, 0.7
+MUTUAL = 0.6  # The share of a tie that needs both rows to choose each other.
+RIDGE = 0.25
+HALF = 0.7  # Where in the output the components' energy has fallen to a half.
+
+
+class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Shorten vectors so that neighbours draw together. Compare the results by cosine.
+
+    `fit` takes no labels. It finds each row's nearest neighbours, and keeps the directions in
+    which the collection varies most relative to how neighbours differ. It then finds the
+    neighbours again in its own output, and repeats.
+
+    All of this comes in gradually with the number of rows. Fitted on a handful, it leaves their
+    cosines, and those of queries to them, nearly as they were.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        The length of a result, unless the vectors are shorter. Later components weigh less.
+    n_neighbors : int, default=25
+        The most neighbours of a row, in the last round. Each earlier round has half as many.
+    n_iter : int, default=3
+        The number of rounds. With 0, the result is whitened principal components.
+    strength : float, default=4.0
+        How hard neighbours are drawn together.
+    whiten : float, default=0.3
+        Each principal axis is first divided by its variance to this power. 0.5 whitens in full.
+    max_samples : int, default=8000
+        The most rows that `fit` learns from.
+    copy : bool, default=True
+        False lets `fit` overwrite its input, which spares the memory.
+    random_state : int, RandomState or None, default=0
+        Seeds that sample, and the randomised steps.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        What is taken from each vector, once it has unit length.
+    projection_ : ndarray of shape (n_features, n_components)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktexton import NeighborProjection
+    >>> vectors = np.random.default_rng(0).normal(size=(500, 384))
+    >>> NeighborProjection(32).fit_transform(vectors).shape
+    (500, 32)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        n_neighbors: int = 25,
+        n_iter: int = 3,
+        strength: float = 4.0,
+        whiten: float = 0.3,
+        max_samples: int = 8000,
+        copy: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.n_iter = n_iter
+        self.strength = strength
+        self.whiten = whiten
+        self.max_samples = max_samples
+        self.copy = copy
+        self.random_state = random_state
+
+    def sample(self, n_rows: int) -> np.ndarray:
+        """Return the positions that `fit` learns from, so that a caller can prepare only those."""
+        check_integer(self.max_samples, "max_samples", 1)
+        return np.sort(check_seed(self.random_state).permutation(n_rows)[: self.max_samples])
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from vectors of shape (n_samples, n_features). `y` is ignored."""
+        check_integer(self.n_components, "n_components", 1)
+        check_integer(self.n_neighbors, "n_neighbors", 1)
+        check_integer(self.n_iter, "n_iter", 0)
+        check_number(self.strength, "strength")
+        check_number(self.whiten, "whiten", 0.5)
+        check_flag(self.copy, "copy")
+        rng = check_seed(self.random_state)
+        X = validate_data(self, X, dtype=[np.float32, np.float64])
+        sample = self.sample(len(X))
+        if self.copy or len(sample) < len(X) or not X.flags.writeable:
+            X = X[sample]
+        X /= _lengths(X)
+        X = X.astype(np.float32, copy=False)
+        n_rows, n_features = X.shape
+        self.mean_ = X.sum(axis=0) * np.float32(CENTRING / (n_rows + PRIOR_ROWS))
+        X -= self.mean_
+
+        # An eighth of the output is kept for what lies outside the principal axes, if anything does.
+        n_out = min(self.n_components, n_features)
+        n_axes = min(n_rows, n_out if n_out == n_features else n_out - n_out // 8)
+        _, lengths, axes = randomized_svd(X, n_axes, n_iter=1, transpose=False, random_state=rng)
+        spreads = (1 + lengths**2 / (FLOOR_ROWS + FLOOR_SHARE * n_rows)) ** np.float32(self.whiten)
+        half = HALF * self.n_components
+        taper = _taper(np.arange(n_axes), half)
+        directions = axes.T / spreads * taper
+        if n_rows > 2 and self.n_iter:
+            ridge = _Ridge(X)
+            for halvings in reversed(range(self.n_iter)):
+                n_neighbors = self.n_neighbors / 2**halvings
+                output = normalize(X @ directions)
+                ties = _ties(output, n_neighbors)
+                # Principal axes would miss the faint directions that tell groups apart.
+                basis = axes.T if n_axes == min(X.shape) else ridge.span(_smoothed(output, ties))
+                along = axes @ basis
+                prior = np.eye(n_axes) + along.T * (spreads**2 - 1) @ along
+                ties *= 2 * self.strength / n_neighbors
+                directions = basis @ _discriminants(X @ basis, ties, prior) * taper
+        rest = _sketch(axes, n_out - n_axes, rng) * _taper(n_rows, half)
+        self.projection_ = np.ascontiguousarray(np.hstack([directions, rest]), np.float32)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return float32 vectors of unit length."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, dtype=[np.float32, np.float64], order="C")
+        vectors = np.empty((len(X), self.projection_.shape[1]), np.float32)
+        for start in range(0, len(X), 64):
+            batch = X[start : start + 64]
+            rows = (batch / _lengths(batch) - self.mean_).astype(np.float32, copy=False)
+            vectors[start : start + 64] = project(rows, self.projection_)
+        vectors /= _lengths(vectors)
+        return vectors
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.projection_.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.maximum(row_norms(rows), 1e-30)[:, None]
+
+
+def _taper(rank: Any, half: float) -> Any:
+    """Weigh components so that their energy falls smoothly, and is halved at rank ``half``."""
+    return np.float32((1 + (rank / half) ** 4) ** -0.5)
+
+
+def _ties(rows: np.ndarray, n_neighbors: float) -> csr_array:
+    """Return how strongly each pair of unit rows is tied, from 0 to 1."""
+    n_rows = len(rows)
+    # A fractional count, whose last neighbour weighs less, leaves no step between sizes.
+    count = n_neighbors * np.tanh(n_rows / ROWS_A_NEIGHBOR / n_neighbors)
+    n_found = max(int(np.ceil(count)), 2)
+    search = NearestNeighbors(n_neighbors=n_found, algorithm="brute").fit(rows)
+    distances, indices = search.kneighbors()
+    cosines = 1 - distances**2 / 2
+    weights = np.interp(cosines / np.maximum(cosines[:, [1]], 1e-3), NEARNESS, (0, 1))
+    weights *= np.clip(count - np.arange(n_found), 0, 1)
+    starts = n_found * np.arange(n_rows + 1)
+    chosen = csr_array((weights.ravel().astype("f4"), indices.ravel(), starts), (n_rows, n_rows))
+    return (1 - MUTUAL) / 2 * (chosen + chosen.T) + MUTUAL * chosen.minimum(chosen.T)
+
+
+def _smoothed(rows: np.ndarray, ties: csr_array) -> np.ndarray:
+    """Average each row with its neighbours, twice."""
+    totals = 1 + ties.sum(axis=1)[:, None]
+    for _ in range(2):
+        rows = (rows + ties @ rows) / totals
+    return normalize(rows)
+
+
+class _Ridge:
+    """Ridge regression from fixed rows. scikit-learn's would factorise them for each target."""
+
+    def __init__(self, X: np.ndarray) -> None:
+        self.X, self.is_dual = X, len(X) < X.shape[1]
+        gram = X @ X.T if self.is_dual else X.T @ X
+        gram[np.diag_indices_from(gram)] += RIDGE
+        self.solve = partial(
+            linalg.cho_solve,
+            linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False),
+            check_finite=False,
+        )
+
+    def span(self, targets: np.ndarray) -> np.ndarray:
+        """Return an orthonormal basis of the coefficients that predict the targets."""
+        X = self.X
+        coefficients = X.T @ self.solve(targets) if self.is_dual else self.solve(X.T @ targets)
+        return linalg.qr(coefficients, mode="economic")[0]
+
+
+def _discriminants(rows: np.ndarray, ties: csr_array, prior: np.ndarray) -> np.ndarray:
+    """Order directions by how much the rows vary in them, relative to how tied rows differ."""
+    rows = rows.astype(np.float64)
+    within = rows.T @ (rows * ties.sum(axis=1, dtype=np.float64)[:, None] - ties @ rows)
+    return linalg.eigh(rows.T @ rows, prior + within)[1][:, ::-1].astype(np.float32)
+
+
+def _sketch(axes: np.ndarray, n_columns: int, rng: np.random.RandomState) -> np.ndarray:
+    """Return random directions that keep, on average, the length of what is outside the axes.
+
+    Without them, a query that is like nothing in a small collection would fall on top of it.
+    """
+    n_axes, n_features = axes.shape
+    outside = rng.standard_normal((n_features, n_columns)).astype(np.float32)
+    outside -= axes.T @ (axes @ outside)
+    return np.linalg.qr(outside)[0] * np.sqrt((n_features - n_axes) / max(n_columns, 1))

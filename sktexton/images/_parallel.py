@@ -1,0 +1,35 @@
+"""The one parallel reader: threads by default, or whichever joblib backend the caller chose."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+
+from .._threads import count_workers
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CHUNK_SIZE = 64  # The most images in one task for a thread.
+REMOTE_CHUNK_SIZE = 4096  # A task for another process carries the fitted model, so it is larger.
+
+
+def map_chunks(
+    function: Callable[[Sequence[T]], R],
+    items: Sequence[T],
+    n_jobs: int | None,
+    max_size: int | None = None,
+) -> Iterator[R]:
+    """Yield ``function(chunk)`` for consecutive chunks of the items, in order."""
+    backend, n_workers = get_active_backend(prefer="threads")[0], count_workers(n_jobs)
+    is_local = getattr(backend, "supports_sharedmem", False)
+    max_size = max_size or (CHUNK_SIZE if is_local else REMOTE_CHUNK_SIZE)
+    size = max(min(math.ceil(len(items) / (4 * n_workers)), max_size), 1)
+    chunks = (items[start : start + size] for start in range(0, len(items), size))
+    if is_local and (n_workers == 1 or len(items) <= 1):
+        return map(function, chunks)  # joblib would take longer to start than a query takes.
+    return_as = "generator" if backend.supports_return_generator else "list"
+    parallel = Parallel(n_workers, prefer="threads", return_as=return_as, batch_size=1)
+    return iter(parallel(map(delayed(function), chunks)))

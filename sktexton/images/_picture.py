@@ -1,0 +1,186 @@
+"""The one place where a file, a PIL image or an array becomes upright 8-bit RGB."""
+
+import hashlib
+import io
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from ._errors import blamed_on
+from ._files import open_file
+from ._limits import BUDGET
+from ._pixels import Decoded, size_of, working_size
+
+ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
+
+# A caller's image or file may not have been read yet, and two threads must not both read it.
+_CALLERS_OBJECTS = threading.Lock()
+
+
+def read_image(source: ImageSource) -> np.ndarray:
+    """Read an image as the picture that a viewer shows.
+
+    EXIF rotation and colour profiles are applied, transparency is laid on white, and an
+    animation gives its first frame. The format comes from the contents, not from the name.
+
+    Parameters
+    ----------
+    source : path, bytes, binary file, PIL image or array
+        An array is grey, RGB or RGBA with channels last, and holds 8-bit, 16-bit or boolean
+        values, or floats from 0 to 1. The limit is 89,478,485 pixels.
+
+    Returns
+    -------
+    rgb : ndarray of shape (height, width, 3) and dtype uint8
+        A new array.
+
+    Raises
+    ------
+    OSError
+        If the file is missing or cannot be opened.
+    ValueError
+        If the source is not a usable image. The message names the cause.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktexton import read_image
+    >>> read_image(np.array([[0.0, 1.0]])).tolist()
+    [[[0, 0, 0], [255, 255, 255]]]
+    """
+    with open_picture(source) as picture:
+        return picture.resampled(None).copy()
+
+
+class Picture:
+    """An open image, which is decoded only when, and as finely as, it is asked for.
+
+    The arrays that it gives are read-only and upright, and hold 8-bit sRGB.
+    """
+
+    def __init__(self, source: Any, file: IO[bytes] | None, name: str, held: ExitStack) -> None:
+        self._file, self._name, self._held = file, name, held
+        self._decoded: Decoded | None = None
+        self._shrink = 0
+        with blamed_on(name):
+            self._image = source if file is None else open_file(file)
+            if not isinstance(self._image, Image.Image | np.ndarray):
+                kind = type(source).__name__
+                raise ValueError(f"it is a {kind}, not a path, bytes, file, PIL image or array")
+            self._stored_size = size_of(self._image)
+        self.area = math.prod(self._stored_size)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The full width and height, upright. Some formats tell that only once decoded."""
+        return (self._decoded or self._decode((1, 1))).upright(self._stored_size)
+
+    def require(self, min_side: int) -> None:
+        """Raise an `ImageError` if a side is shorter than this."""
+        width, height = self._stored_size
+        if min(width, height) < min_side:
+            with blamed_on(self._name):
+                raise ValueError(
+                    f"it is too small, at {width}x{height} pixels; each side needs {min_side}"
+                )
+
+    def resampled(self, n_pixels: int | None, min_side: int = 1) -> np.ndarray:
+        """Return about ``n_pixels``, within a factor of 1.25. None is all of them."""
+        self.require(min_side)
+        size = working_size(*self._stored_size, n_pixels, min_side)
+        decoded = self._decode(size)
+        with blamed_on(self._name):
+            return read_only(decoded.resized(size))
+
+    def reduced(self, n_pixels: float) -> np.ndarray:
+        """Return at least ``n_pixels`` if there are that many, shrunk by a whole factor alone."""
+        factor = max(int(math.sqrt(self.area / n_pixels)), 1)
+        width, height = (max(side // factor, 1) for side in self._stored_size)
+        decoded = self._decode((width, height))
+        with blamed_on(self._name):
+            return read_only(decoded.reduced(n_pixels))
+
+    def digest(self) -> bytes:
+        """Return 16 bytes that stand for the file's contents, or for the pixels if it is none."""
+        if self._file is None:
+            rgb = self.resampled(None)
+            digest = hashlib.sha256(str(rgb.shape).encode())
+            digest.update(rgb.data)
+        else:
+            position = self._file.tell()
+            self._file.seek(0)
+            digest = hashlib.file_digest(self._file, "sha256")  # type: ignore[arg-type]
+            self._file.seek(position)
+        return digest.digest()[:16]
+
+    def _decode(self, size: tuple[int, int]) -> Decoded:
+        """Decode at no less than ``size``. JPEG can stop at a half, a quarter or an eighth."""
+        shrink = 1
+        if self._file is not None and self._image.format in ("JPEG", "MPO"):
+            most = min(full // wanted for full, wanted in zip(self._stored_size, size, strict=True))
+            shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(most, 1))
+        if self._decoded is None or shrink != self._shrink:
+            with blamed_on(self._name):
+                if self._shrink and self._file is not None:
+                    self._decoded, self._image = None, open_file(self._file)
+                self._shrink = shrink
+                if shrink > 1:
+                    self._image.draft(None, size)
+                self._held.close()  # A thread that waited while it held pixels could deadlock.
+                n_pixels = max(math.prod(size_of(self._image)), math.prod(size))
+                self._held.enter_context(BUDGET.reserve(n_pixels))
+                if self._file is None and isinstance(self._image, Image.Image):
+                    _load_callers(self._image)
+                self._decoded = Decoded(self._image)
+        return self._decoded
+
+
+@contextmanager
+def open_picture(source: ImageSource, position: int | None = None) -> Iterator[Picture]:
+    """Read no more than a header. Errors name the path, or else the position in a list."""
+    name = "the image" if position is None else f"the image at position {position}"
+    source = with_file_read(source)
+    with ExitStack() as held:
+        if isinstance(source, str | os.PathLike):
+            with open(source, "rb") as file:
+                yield Picture(source, file, repr(os.fspath(source)), held)
+        else:
+            is_bytes = isinstance(source, bytes | bytearray | memoryview)
+            yield Picture(source, io.BytesIO(source) if is_bytes else None, name, held)  # type: ignore[arg-type]
+
+
+def with_file_read(source: Any) -> Any:
+    """Replace a file object by all of its bytes. It stays open, and can be used again."""
+    if not hasattr(source, "read") or isinstance(source, os.PathLike):
+        return source
+    if isinstance(source, io.TextIOBase):
+        raise ValueError("An image's file must be opened in binary mode, with 'rb'.")
+    with _CALLERS_OBJECTS:
+        if not (hasattr(source, "seekable") and source.seekable()):
+            return source.read()
+        position = source.tell()
+        source.seek(0)
+        contents = source.read()
+        source.seek(position)
+        return contents
+
+
+def read_only(rgb: np.ndarray) -> np.ndarray:
+    """Make an array like those from Pillow, which spares each kernel a second compilation."""
+    rgb = np.ascontiguousarray(rgb).view()
+    rgb.flags.writeable = False
+    return rgb
+
+
+def _load_callers(image: Image.Image) -> None:
+    with _CALLERS_OBJECTS:
+        if isinstance(image, ImageFile.ImageFile) and image.tile and not image.fp:
+            raise ValueError("it was closed before its pixels were loaded")
+        image.load()
+        Decoded.turn_of(image)

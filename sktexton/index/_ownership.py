@@ -1,0 +1,49 @@
+"""Keeps a folder from taking another folder's index for its own."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..images import Listing, list_images
+from ._errors import IndexFileError
+from ._plan import is_same_folder
+from ._store import Entry, Store
+
+DEFAULT_NAME = ".sktexton.db"
+
+
+def check_kind(store: Store, has_folder: bool) -> None:
+    if store.get("has_folder", has_folder) != has_folder:
+        kind = "a store of images by id, with no folder" if has_folder else "a folder's index"
+        raise IndexFileError(f"{str(store.file)!r} is {kind}. It was left untouched.")
+
+
+def check_folder(
+    store: Store,
+    folder: Path,
+    entries: Mapping[str, Entry] | None = None,
+    listing: Listing | None = None,
+) -> None:
+    """Accept the folder that the index was made for or lies in, and one that is that one moved."""
+    recorded = store.get("folder")
+    if recorded == os.path.realpath(folder) or _is_same(store.file, folder / DEFAULT_NAME):
+        return
+    if recorded is not None and _is_same(recorded, folder):
+        return
+    entries = store.entries() if entries is None else entries
+    listing = listing or list_images(folder, store.get("exclude", []))
+    if recorded is None and not listing.images:  # Format 1 named no folder; this may be unmounted.
+        return
+    # While the first folder is still there, another may take over only if nothing is lost by it.
+    is_there = recorded is not None and os.path.isdir(recorded) and bool(os.listdir(recorded))
+    if not is_same_folder(listing, entries, 1.0 if is_there else 0.5):
+        owner = "another folder" if recorded is None else f"another folder, {recorded!r}"
+        n_images = sum(not entry.is_skipped for entry in entries.values())
+        raise IndexFileError(
+            f"{str(store.file)!r} is the index of {owner}. Its {n_images} images are kept. Give "
+            f"{str(folder)!r} an index of its own, or drop them with `sktexton index --prune`."
+        )
+
+
+def _is_same(first: str | Path, second: str | Path) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)

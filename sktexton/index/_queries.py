@@ -1,0 +1,62 @@
+"""Reads the images of a search, and tells which stored files they are."""
+
+import os
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..images import ImageSource, open_picture
+from ._recipes import Recipe
+from ._store import Store
+
+
+@dataclass
+class Query:
+    description: np.ndarray
+    path: str | None  # Only a query that is given by its path can be a stored file.
+    digest: bytes
+
+
+def read_query(recipe: Recipe, source: ImageSource, position: int) -> Query:
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    with open_picture(source, position) as picture:
+        return Query(recipe.describe(picture), path, picture.digest() if path else b"")
+
+
+class OwnFiles:
+    """The files of a folder that are the queries themselves, by whatever link or spelling."""
+
+    def __init__(self, folder: Path | None, queries: list[Query]) -> None:
+        self.folder = folder
+        self.queries = [query for query in queries if query.path is not None and folder]
+        self.statuses = [os.stat(str(query.path)) for query in self.queries]
+
+    def __contains__(self, name: str) -> bool:
+        if not self.queries:
+            return False
+        path = os.path.join(str(self.folder), name)
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        # A hard link counts as a copy, and some shares number every file 0.
+        is_certain = status.st_ino != 0 and status.st_nlink == 1
+        return any(
+            os.path.samestat(status, own) and (is_certain or _spelt(path) == _spelt(query.path))
+            for query, own in zip(self.queries, self.statuses, strict=True)
+        )
+
+    def images(self, store: Store) -> list[int]:
+        """Return the stored images that have no file but these."""
+        images = {image for query in self.queries for image in store.images_with(query.digest)}
+        for query in self.queries:  # The file may have changed since it was indexed.
+            path = Path(os.path.abspath(str(query.path)))
+            if path.is_relative_to(folder := os.path.abspath(str(self.folder))):
+                images.add(store.image_named(path.relative_to(folder).as_posix()) or 0)
+        return [i for i in images if i and all(name in self for name in store.names_of(i))]
+
+
+def _spelt(path: str | None) -> str:
+    return unicodedata.normalize("NFC", os.path.realpath(str(path))).casefold()

@@ -1,0 +1,77 @@
+"""What an index tells its user."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A search result.
+
+    Attributes
+    ----------
+    rank : int
+        From 1.
+    path : Path or None
+        It starts with the index's folder. A store with no folder has none.
+    distance : float
+        How unlike the query it looks. After re-ranking, it need not rise with rank.
+    id : str
+        The id that it was added by, or its path relative to the folder.
+    """
+
+    rank: int
+    path: Path | None
+    distance: float
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A file or a subfolder that could not be used."""
+
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something to know about a file or a link that was used."""
+
+    path: Path
+    text: str
+
+
+@dataclass(frozen=True)
+class UpdateReport:
+    """How many images an update added, changed, removed and left, and what it skipped.
+
+    `missing` of the `unchanged` images are out of reach: they are kept, but are not hits.
+    """
+
+    added: int
+    changed: int
+    removed: int
+    unchanged: int
+    skipped: list[Skipped]
+    missing: int = 0
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Status:
+    """How complete an index is.
+
+    Attributes
+    ----------
+    searchable : int
+        The images that can be hits.
+    pending : int
+        The files that an update, running or interrupted, has yet to read.
+    missing : int
+        The images that are kept although their files are out of reach.
+    """
+
+    searchable: int
+    pending: int
+    missing: int

@@ -1,0 +1,1 @@
+"""What is shown to people: the server, its pages, and the static result page."""
