@@ -1,9 +1,10 @@
 """Make the textons that ship in the package, from generated pictures and the libraries' samples.
 
-Usage: python examples/make_textons.py FILE.npz [--pictures N]
+Usage: python examples/make_textons.py FOLDER [--pictures N]
 
-It is seeded. The shipped file is sktexton/descriptors/embedding/textons.npz. Replacing it changes
-every description, and so needs a new index format.
+It is seeded. It writes textons.npz, which ships in sktexton/descriptors/embedding, and
+hyperplanes.npy, which turns keypoints into bits and ships in sktexton/matching. Replacing either
+changes what indexes store, and so needs a new index format.
 """
 
 import argparse
@@ -12,14 +13,16 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy.ndimage import gaussian_filter
+from scipy.stats import ortho_group
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_sample_image
 from threadpoolctl import threadpool_limits
 
 from sktexton.descriptors.embedding.description import BLOCKS, N_PIXELS, Vocabulary, windows
 from sktexton.images import read_only
+from sktexton.matching.features import keypoints
 
 SIZE = np.array([192, 128])
 SOFTNESS = 0.36  # The margin within which textons share a window, in mean squared residuals.
@@ -124,10 +127,30 @@ def learn(tiles, resaved_tiles, n_textons, rng):
     return vocabulary._replace(steadying=np.ascontiguousarray(steadying, np.float32))
 
 
-def make_textons(n_pictures):
-    rng, photos = np.random.default_rng(0), load_photos()
-    makers = [crop] * 5 + [dead_leaves] + [printed_cloth] * 3
-    pictures = [makers[i % len(makers)](photos, rng) for i in range(n_pictures)]
+def make_pictures(n_pictures, rng):
+    photos, makers = load_photos(), [crop] * 5 + [dead_leaves] + [printed_cloth] * 3
+    return [makers[i % len(makers)](photos, rng) for i in range(n_pictures)]
+
+
+def make_hyperplanes(pictures):
+    """Return 96 bits' columns: 32 that a mirror keeps, 32 that it flips, and 16 of each."""
+    rng = np.random.default_rng(0)
+    greys = (ImageOps.scale(picture.convert("L"), 1.5) for picture in pictures)
+    values = np.vstack([keypoints(np.asarray(grey, np.float32), 150)[1] for grey in greys])
+    # A mirror turns a patch upside down: rows of cells, and directions, run backwards.
+    mirror = np.arange(128).reshape(4, 8, 4)[::-1, -np.arange(8)].ravel()
+    halves = []
+    for sign in (1, -1):
+        axes = np.linalg.eigh(np.cov((values + sign * values[:, mirror]).T))[1][:, ::-1]
+        turns = [ortho_group.rvs(n, random_state=rng) for n in (16, 32)]
+        halves.append(np.hstack([axes[:, : len(turn)] @ turn for turn in turns]))
+    even, odd = halves
+    columns = np.hstack([even[:, :32], odd[:, :32], even[:, 32:], odd[:, 32:]])
+    offsets = -np.median(np.vstack([values, values[:, mirror]]) @ columns, axis=0)
+    return np.vstack([columns, offsets]).astype(np.float32)
+
+
+def make_textons(pictures, rng):
     clean = list(zip(*map(tiles_of, pictures), strict=True))
     altered = list(zip(*(tiles_of(resaved(picture, rng)) for picture in pictures), strict=True))
     arrays = {}
@@ -139,8 +162,10 @@ def make_textons(n_pictures):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--pictures", type=int, default=1200)
-    arguments = parser.parse_args()
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
     with threadpool_limits(1):  # Threads would add up in any order.
-        np.savez(arguments.file, **make_textons(arguments.pictures))
+        pictures = make_pictures(arguments.pictures, rng)
+        np.savez(arguments.folder / "textons.npz", **make_textons(pictures, rng))
+        np.save(arguments.folder / "hyperplanes.npy", make_hyperplanes(pictures[:450]))

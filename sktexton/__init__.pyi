@@ -13,6 +13,8 @@ from .descriptors import TextonEmbedding as TextonEmbedding
 from .descriptors import TFIIFTransformer as TFIIFTransformer
 from .images import read_image as read_image
 from .index import ImageIndex as ImageIndex
+from .matching import Match as Match
+from .matching import match_images as match_images
 from .pipelines import make_retrieval_pipeline as make_retrieval_pipeline
 from .retrieval import GraphReRanker as GraphReRanker
 from .retrieval import KNNReRanker as KNNReRanker

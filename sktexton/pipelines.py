@@ -15,6 +15,7 @@ from .descriptors import (
     TextonEmbedding,
     TFIIFTransformer,
 )
+from .matching import MatchableEmbedding, MatchReRanker
 from .retrieval import GraphReRanker, LabelReRanker, Retriever
 
 
@@ -54,9 +55,10 @@ def make_retrieval_pipeline(
     ----------
     method : {"embedding", "mth", "mtcd", "tcm", "tfiif"}, default="embedding"
         "tfiif" has ``smooth_iif`` and ``sublinear_tf`` on, since they score far better.
-    refine : {None, "graph", "labels"}, default=None
+    refine : {None, "graph", "labels", "match"}, default=None
         "graph" re-ranks by `GraphReRanker`, with no labels. "labels" re-ranks by
         `LabelReRanker`, which needs a label for each stored image and none for a query.
+        "match" puts images of the very same thing first, as an index does. It needs the embedding.
     n_jobs : int, default=None
         The number of threads in each step. -1 is all of them.
 
@@ -72,7 +74,11 @@ def make_retrieval_pipeline(
     Pipeline(steps=[('describe', MTHTransformer()), ('rank', Retriever())])
     """
     check_choice(method, "method", list(METHODS))
-    check_choice(refine, "refine", [None, *RERANKERS])
+    check_choice(refine, "refine", [None, *RERANKERS, "match"])
+    if refine == "match":
+        check_choice(method, "method, with refine='match',", ["embedding"])
+        steps = MatchableEmbedding(n_jobs=n_jobs), MatchReRanker(n_jobs=n_jobs)
+        return Pipeline([("describe", steps[0]), ("rank", steps[1])])
     descriptor, metric, _ = METHODS[method]
     ranker = Retriever(metric=metric, n_jobs=n_jobs)
     if refine is not None:

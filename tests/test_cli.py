@@ -76,7 +76,7 @@ def test_index(folder):
 def test_search_updates_unless_told_not_to(folder):
     query = folder / "0/0.png"
     hits = run_json("search", folder, query, "--index", "i.db")
-    assert [list(hit) for hit in hits] == [["rank", "path", "distance", "id"]] * 12
+    assert [list(hit) for hit in hits] == [["rank", "path", "distance", "id", "match"]] * 12
     assert [hit["rank"] for hit in hits] == list(range(1, 13))
     assert not (folder / ".sktexton.db").exists()
     shutil.copy(query, folder / "copy.png")
@@ -107,7 +107,7 @@ def test_names_stay_text(folder, tmp_path):
     shown = r'"><script>{{7*7}}&amp;\x1b[31m\n\u202e\udcff 布.png'
     shutil.copy(folder / "0/0.png", folder / name)
     search = ["search", folder, folder / "0/0.png", "-n", 1]
-    assert run(*search, "--html", "hits.html").stdout == f"  1   0.0000  {folder}/{shown}\n"
+    assert run(*search, "--html", "hits.html").stdout == f"  1   0.0000  match  {folder}/{shown}\n"
     assert run(*search, "--format", "paths").stdout == f"{folder}/{shown}\n"
     assert run(*search, "--format", "paths0").stdout_bytes == os.fsencode(folder / name) + b"\0"
     assert run_json(*search)[0]["path"] == str(folder / name)
@@ -126,6 +126,21 @@ def test_a_query_on_standard_input_and_hits_as_csv(folder, monkeypatch):
     assert [row["path"] for row in rows] == [str(Path("0/0.png")), "./=1+1.png"]
     assert rows[1]["id"] == "./=1+1.png"
     assert "standard input" in CliRunner().invoke(main, arguments, input=b"notes").stderr
+
+
+def test_verdicts_outlines_duplicates_and_groups(folder, tmp_path):
+    query = folder / "2/9.png"
+    assert "No match" in run("search", folder, query, "--html", "hits.html").stderr
+    assert "No match" in Page(tmp_path / "hits.html").text
+    shutil.copy(query, folder / "copy.png")
+    hits = run_json("search", folder, query, "--box", "10,10,90,90", "--html", "hits.html")
+    np.testing.assert_allclose(hits[0]["match"]["corners"][::2], [(10, 10), (90, 90)], atol=2)
+    assert "polygon" in Page(tmp_path / "hits.html").tags
+    assert run_json("search", folder, query, "--ignore-color", "--no-match")[0]["id"] == "copy.png"
+    copies = run_json("duplicates", folder, "--html", "copies.html")
+    assert copies == [[str(query), str(folder / "copy.png")]]
+    assert len(Page(tmp_path / "copies.html").sources) == 2
+    assert sum(map(len, run_json("groups", folder))) == 25
 
 
 def test_exclude_prune_and_a_partial_answer(folder):
@@ -170,6 +185,8 @@ def test_export(folder):
         ("search tiles notes.png", "notes.png.*not an image"),
         ("search tiles tiles/0/0.png --no-update", "no index"),
         ("search tiles tiles/0/0.png -n 0", "-n"),
+        ("search tiles tiles/0/0.png --box 0,0,200,50", "within the 96x96 image"),
+        ("search tiles tiles/0/0.png --box 1,2", "four numbers"),
         ("search tiles --html tiles/0/0.png tiles/0/1.png", "must end in .html"),
         ("search tiles tiles/0/0.png --html nowhere/a.html", "nowhere/a.html"),
         ("export tiles tiles/0/0.png", "must end in .npz"),

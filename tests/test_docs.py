@@ -12,6 +12,7 @@ LAYERS = [
     ["index"],
     ["plotting", "datasets", "pipelines"],
     ["metrics"],
+    ["matching"],
     ["retrieval"],
     ["descriptors"],
     ["_kernels"],

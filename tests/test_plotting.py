@@ -84,3 +84,12 @@ def test_without_matplotlib_the_error_names_the_extra(samples, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"sktexton\[plot\]"):
         plotting.DescriptorDisplay.from_image(samples[0][0])
+
+
+def test_a_match_is_drawn_with_its_points(samples):
+    display = plotting.MatchDisplay.from_images(samples[0][33][10:, 10:], samples[0][33])
+    assert len(display.ax_.collections[0].get_offsets()) == 2 * display.match.n_points
+    assert (
+        plotting.MatchDisplay.from_images(samples[0][33], samples[0][70]).ax_.get_title()
+        == "No match"
+    )

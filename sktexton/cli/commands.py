@@ -54,6 +54,16 @@ def check_output(context: click.Context, parameter: click.Parameter, path: Path 
     return path
 
 
+def parse_box(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        left, top, right, bottom = map(float, text.replace(",", " ").split())
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not four numbers, such as 0,0,200,100.") from None
+    return left, top, right, bottom
+
+
 class OneLineErrors(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs["standalone_mode"] = False
@@ -78,14 +88,14 @@ class OneLineErrors(click.Group):
 @click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(sktexton.__version__)
 def main() -> None:
-    """Find look-alikes in a folder of images."""
+    """Search a folder of images by example."""
     # Collecting garbage among the imports' many objects, and again at exit, slows every search.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # A file that the decoders complain of is either read or reported as skipped.
     warnings.filterwarnings("ignore", module="PIL")
     warnings.filterwarnings("always", "This answer is partial")
-    warnings.showwarning = lambda message, *_: terminal.note(str(message))  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: terminal.note(str(message))
     logging.getLogger("PIL").setLevel(logging.CRITICAL)
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -149,6 +159,13 @@ def index(
     multiple=True,
     help="Move away from this image. May be repeated.",
 )
+@click.option(
+    "--box",
+    metavar="LEFT,TOP,RIGHT,BOTTOM",
+    callback=parse_box,
+    help="Search by this part of the first QUERY, in pixels.",
+)
+@click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
 @click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
 @click.option("--html", type=FILE, callback=check_output, help="Also write a page of thumbnails.")
 @update_option
@@ -160,6 +177,8 @@ def search(
     queries: tuple[str, ...],
     n: int,
     unlike: tuple[str, ...],
+    box: tuple[float, float, float, float] | None,
+    no_match: bool,
     ignore_color: bool,
     html: Path | None,
     no_update: bool,
@@ -167,23 +186,50 @@ def search(
     index_file: Path | None,
     style: str,
 ) -> None:
-    """Print the images in FOLDER that look most like all of the QUERY images.
+    """Print the images in FOLDER that show the very thing in a QUERY, and then look-alikes.
 
     A QUERY of - is read from standard input. --format paths prints one path a line, and paths0
     ends each with a NUL, for xargs -0.
     """
     images = {name: _query(name) for name in dict.fromkeys(queries + unlike)}
     liked, unliked = ([images[name] for name in names] for names in (queries, unlike))
+    shown = [_part(liked[0], box) if box else liked[0], *liked[1:], *unliked]
     image_index = _updated(folder, index_file, exclude, no_update)
-    hits = image_index.search(liked, n, unlike=unliked, color=not ignore_color)
+    hits = image_index.search(
+        liked, n, unlike=unliked, box=box, color=not ignore_color, match=not no_match
+    )
+    is_matching = not no_match and image_index.status().method == "embedding"
     if html:
-        from .page import Card, write_page
+        from ..web.page import Card, hit_sections, render
 
-        examples = [Card(images[name], Path(name).name, "Like") for name in queries]
-        examples += [Card(images[name], Path(name).name, "Unlike") for name in unlike]
-        cards = [Card(folder / h.id, h.id, f"#{h.rank}", h.distance) for h in hits]
-        write_page(html, f"Look-alikes in {folder.resolve().name}", examples, cards)
-    terminal.print_hits(hits, style)
+        labels = ["Like"] * len(liked) + ["Unlike"] * len(unliked)
+        examples = list(map(Card, shown, [Path(name).name for name in queries + unlike], labels))
+        sections = hit_sections(examples, hits, is_matching)
+        _write(html, render(f"Search of {folder.resolve().name}", sections))
+    if is_matching and not any(hit.match for hit in hits) and style == "text":
+        terminal.note("No match: no image shows the very same thing. These only look alike.")
+    terminal.print_hits(hits, style, is_matching)
+
+
+def grouping_command(function: Any) -> Any:
+    html = click.option("--html", type=FILE, callback=check_output, help="Also write a page.")
+    for option in (format_option(), index_option, exclude_option, update_option, html):
+        function = option(function)
+    return main.command()(folder_argument(function))
+
+
+@grouping_command
+def duplicates(folder: Path, html: Path | None, style: str, **options: Any) -> None:
+    """List the copies of each picture in FOLDER, the best copy first. Nothing is deleted."""
+    found = _updated(folder, **options).duplicates()
+    _show_groups(folder, found, "Duplicates", "Best copy", html, style)
+
+
+@grouping_command
+def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
+    """Sort the images in FOLDER by look, the most typical of each group first."""
+    found = _updated(folder, **options).groups()
+    _show_groups(folder, found, "Groups", "Most typical", html, style)
 
 
 @main.command()
@@ -236,11 +282,37 @@ def export(
         click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
 
 
+def _show_groups(
+    folder: Path, found: list[list[Path]], kind: str, first: str, html: Path | None, style: str
+) -> None:
+    if html:
+        from ..web.page import group_sections, render
+
+        _write(
+            html, render(f"{kind} in {folder.resolve().name}", group_sections(folder, found, first))
+        )
+    if not found:
+        terminal.note(f"No {kind.lower()}.")
+    terminal.print_groups(found, style)
+
+
+def _write(file: Path, page: str) -> None:
+    with replacing(file) as output:
+        output.write(page.encode())
+
+
+def _part(source: str | bytes, box: tuple[float, float, float, float]) -> Any:
+    from ..images import open_picture
+
+    with open_picture(source) as picture:
+        return picture.cropped(box, 500_000)
+
+
 def _query(name: str) -> str | bytes:
     """Check a query now: a bad one should fail before a long update, not after it."""
     from ..images import ImageError, open_picture
 
-    source = click.get_binary_stream("stdin").read() if name == STANDARD_INPUT else name
+    source = sys.stdin.buffer.read() if name == STANDARD_INPUT else name
     try:
         with open_picture(source):
             return source

@@ -1,7 +1,6 @@
 """A search of the built-in samples."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -12,8 +11,10 @@ from ..index import Hit
 from ..metrics import precision_at_r
 from ..pipelines import make_retrieval_pipeline
 from ..retrieval import retrieve
+from ..web.page import Card, Section, render
+from ..web.text import hit_as_json
 from . import terminal
-from .page import Card, write_page
+from .output import replacing
 
 N_HITS = 12
 QUERY = "coffee/05"
@@ -32,16 +33,21 @@ def run_demo(html: Path, style: str) -> None:
     query = names.index(QUERY)
     found = list(enumerate(zip(indices[query], distances[query].tolist(), strict=True), 1))
     hits = [Hit(rank, Path(names[i]), distance, names[i]) for rank, (i, distance) in found]
-    cards = [Card(samples.data[i], names[i], f"#{rank}", distance) for rank, (i, distance) in found]
+    cards = [
+        Card(samples.data[i], names[i], f"#{rank}", f"distance {distance:.3f}")
+        for rank, (i, distance) in found
+    ]
     verdict = (
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "
         f"query, and {precision:.1%} over all {len(names)} tiles (query left out, no labels used)."
     )
     example = Card(samples.data[query], QUERY, "Like")
-    write_page(html, "Look-alikes in the built-in samples", [example], cards, verdict)
+    sections = [Section("Query", [example]), Section("Look-alikes, best first", cards, verdict)]
+    with replacing(html) as output:
+        output.write(render("Search of the built-in samples", sections).encode())
 
     if style == "json":
-        rows = [asdict(hit) for hit in hits]
+        rows = list(map(hit_as_json, hits))
         terminal.print_json({"query": QUERY, "hits": rows, "precision": precision, "page": html})
     else:
         click.echo(f"Tiles that look like {QUERY}, with their distances:")

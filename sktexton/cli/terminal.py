@@ -3,12 +3,12 @@
 import json
 import os
 import sys
-from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..web.text import hits_as_csv, printable
+from ..web.text import hit_as_json, hits_as_csv, printable
 
 if TYPE_CHECKING:
     from ..index import Hit, Skipped, UpdateReport
@@ -41,9 +41,16 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, default=os.fspath))
 
 
-def print_hits(hits: "list[Hit]", style: str) -> None:
+def print_groups(groups: list[list[Path]], style: str) -> None:
     if style == "json":
-        print_json([asdict(hit) for hit in hits])
+        print_json(groups)
+    elif groups:
+        click.echo("\n\n".join("\n".join(printable(str(p)) for p in paths) for paths in groups))
+
+
+def print_hits(hits: "list[Hit]", style: str, is_matching: bool = False) -> None:
+    if style == "json":
+        print_json(list(map(hit_as_json, hits)))
         return
     if style == "csv":
         click.echo(hits_as_csv(hits), nl=False)
@@ -53,7 +60,8 @@ def print_hits(hits: "list[Hit]", style: str) -> None:
         if path.startswith("-"):  # The next program would take it for an option.
             path = os.path.join(os.curdir, path)
         if style == "text":
-            click.echo(f"{hit.rank:>3}  {hit.distance:7.4f}  {printable(path)}")
+            verdict = ("match  " if hit.match else "alike  ") if is_matching else ""
+            click.echo(f"{hit.rank:>3}  {hit.distance:7.4f}  {verdict}{printable(path)}")
         elif style == "paths0":
             click.echo(os.fsencode(path) + b"\0", nl=False)
         else:  # A pipe gets the name's own bytes, unless they would break the line.

@@ -19,8 +19,6 @@ from .._validation import check_flag, check_integer, check_number, check_seed
 # The mean is trusted as if this many rows lay at the origin. A part of it always stays, or else a
 # collection of near-copies would be left with nothing but its noise.
 PRIOR_ROWS, CENTRING = 40, 0.75
-# Whitening spares an axis whose energy is under that of so many rows, plus so much of them all.
-FLOOR_ROWS, FLOOR_SHARE = 3.0, 1 / 4000
 ROWS_A_NEIGHBOR = 18  # In a smaller collection, a row's neighbours need not be like it at all.
 # A neighbour counts from nothing to fully as its cosine rises between these shares of the second
 # nearest's. Rows in small, tight groups are then not tied to rows outside them.
@@ -119,11 +117,11 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         self.mean_ = X.sum(axis=0) * np.float32(CENTRING / (n_rows + PRIOR_ROWS))
         X -= self.mean_
 
-        # An eighth of the output is kept for what lies outside the principal axes, if anything does.
+        # An eighth of the output is kept for what lies outside the axes, if anything does.
         n_out = min(self.n_components, n_features)
         n_axes = min(n_rows, n_out if n_out == n_features else n_out - n_out // 8)
         _, lengths, axes = randomized_svd(X, n_axes, n_iter=1, transpose=False, random_state=rng)
-        spreads = (1 + lengths**2 / (FLOOR_ROWS + FLOOR_SHARE * n_rows)) ** np.float32(self.whiten)
+        spreads = (1 + lengths**2 / _floor(n_rows)) ** np.float32(self.whiten)
         half = HALF * self.n_components
         taper = _taper(np.arange(n_axes), half)
         directions = axes.T / spreads * taper
@@ -167,6 +165,11 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
 def _lengths(rows: np.ndarray) -> np.ndarray:
     return np.maximum(row_norms(rows), 1e-30)[:, None]
+
+
+def _floor(n_rows: int) -> float:
+    """Return the energy, in rows, under which whitening spares an axis, lest it magnify noise."""
+    return 0.7 + 2.6 * n_rows / (n_rows + 30) + n_rows / 4000
 
 
 def _taper(rank: Any, half: float) -> Any:

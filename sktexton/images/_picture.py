@@ -19,6 +19,8 @@ from ._pixels import Decoded, size_of, working_size
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 
+MIN_BOX = 4
+
 # A caller's image or file may not have been read yet, and two threads must not both read it.
 _CALLERS_OBJECTS = threading.Lock()
 
@@ -106,6 +108,30 @@ class Picture:
         with blamed_on(self._name):
             return read_only(decoded.reduced(n_pixels))
 
+    def cropped(self, box: tuple[float, float, float, float], n_pixels: int) -> np.ndarray:
+        """Return a part of the upright image, with at least ``n_pixels`` if it has that many."""
+        try:
+            left, top, right, bottom = map(float, box)
+        except (TypeError, ValueError):
+            raise ValueError(f"box must be (left, top, right, bottom); got {box!r}.") from None
+        width, height = self.size
+        if not (
+            0 <= left <= right - MIN_BOX <= width - MIN_BOX
+            and 0 <= top <= bottom - MIN_BOX <= height - MIN_BOX
+        ):
+            raise ValueError(
+                f"The box ({left:g}, {top:g}, {right:g}, {bottom:g}) must be left, top, right and "
+                f"bottom within the {width}x{height} image, and {MIN_BOX} pixels or more each way."
+            )
+        rgb = self.reduced(n_pixels * self.area / ((right - left) * (bottom - top)))
+        down, across = len(rgb) / height, rgb.shape[1] / width
+        part = rgb[
+            round(top * down) : round(bottom * down), round(left * across) : round(right * across)
+        ]
+        self._held.close()  # The part will be opened in its turn, and must not wait for the whole.
+        self._decoded = None
+        return part.copy()
+
     def digest(self) -> bytes:
         """Return 16 bytes that stand for the file's contents, or for the pixels if it is none."""
         if self._file is None:
@@ -115,7 +141,7 @@ class Picture:
         else:
             position = self._file.tell()
             self._file.seek(0)
-            digest = hashlib.file_digest(self._file, "sha256")  # type: ignore[arg-type]
+            digest = hashlib.file_digest(self._file, "sha256")  # type: ignore[call-overload]
             self._file.seek(position)
         return digest.digest()[:16]
 
@@ -152,7 +178,7 @@ def open_picture(source: ImageSource, position: int | None = None) -> Iterator[P
                 yield Picture(source, file, repr(os.fspath(source)), held)
         else:
             is_bytes = isinstance(source, bytes | bytearray | memoryview)
-            yield Picture(source, io.BytesIO(source) if is_bytes else None, name, held)  # type: ignore[arg-type]
+            yield Picture(source, io.BytesIO(source) if is_bytes else None, name, held)
 
 
 def with_file_read(source: Any) -> Any:

@@ -1,5 +1,6 @@
 """A stored index of a folder, or of images that are added by id."""
 
+from ..matching import Match
 from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning
 from ._results import Hit, Note, Skipped, Status, UpdateReport
 from .image_index import ImageIndex
@@ -9,6 +10,7 @@ __all__ = [
     "ImageIndex",
     "IndexBusyError",
     "IndexFileError",
+    "Match",
     "Note",
     "PartialIndexWarning",
     "Skipped",

@@ -9,7 +9,7 @@ from sklearn.utils import gen_batches
 
 from ..descriptors import NeighborProjection
 from ..pipelines import METHODS
-from ..retrieval import without_self
+from ..retrieval import GraphReRanker, without_self
 from ._recipes import COLOR
 from ._store import Store
 from ._view import N_NEAR, View
@@ -17,8 +17,6 @@ from ._view import N_NEAR, View
 DRIFT = 0.02  # The share of the collection that may come or go before the adaptation is refitted.
 # While files are still being read, a rough fit has to do: it is redone at each fourfold growth.
 ROUGH_GROWTH, ROUGH_LIMIT = 4, 1000
-# A graph does not help a smaller collection, and its time grows with the square of a larger one.
-GRAPH_SIZES = range(8 * N_NEAR, 250_001)
 BATCH_SIZE = 2048
 
 
@@ -39,7 +37,7 @@ def adapt(
     wants_graph = (
         view.name == COLOR
         and METHODS[view.recipe.method].graph_helps
-        and len(images) in GRAPH_SIZES
+        and len(images) in GraphReRanker.HELPFUL_SIZES
     )
     loses_graph = len(view.neighbors) > 0 and not wants_graph
     if loses_graph:
@@ -90,7 +88,7 @@ def _link(view: View, is_new: np.ndarray, n_jobs: int | None) -> np.ndarray:
         view.neighbors = np.full((len(view.images), N_NEAR), -1, np.int32)
         view.distances = np.zeros(view.neighbors.shape, np.float32)
     is_broken = (view.positions(view.neighbors) < 0).any(axis=1)
-    is_changed = is_broken.copy()
+    is_changed = np.array(is_broken)
     if is_new.any() and not is_broken.all():
         newcomers = view.retriever(n_jobs).fit(view.vectors[is_new])
         nearest = newcomers.kneighbors(view.vectors, 1)[0][:, 0]
@@ -108,7 +106,7 @@ def _link(view: View, is_new: np.ndarray, n_jobs: int | None) -> np.ndarray:
     for start in range(0, len(broken), 4 * BATCH_SIZE):
         rows = broken[start : start + 4 * BATCH_SIZE]
         distances, indices = without_self(
-            *retriever.kneighbors(view.vectors[rows], N_NEAR + 1), rows
+            retriever.kneighbors(view.vectors[rows], N_NEAR + 1), rows
         )
         view.distances[rows], view.neighbors[rows] = distances, view.images[indices]
     return view.images[is_changed]

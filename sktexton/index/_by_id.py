@@ -35,7 +35,10 @@ def add(
         )
     store.set("has_folder", False)
     writer = Writer(store, recipe, n_jobs)
-    tasks = [Task(*pair, position=i) for i, pair in enumerate(zip(ids, images, strict=True))]
+    tasks = [
+        Task(*pair, wants_keypoints=recipe.is_embedding, position=i)
+        for i, pair in enumerate(zip(ids, images, strict=True))
+    ]
     readings = []
     for chunk in map_chunks(partial(read_all, recipe), tasks, n_jobs):
         for reading in chunk:

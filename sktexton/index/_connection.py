@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from . import _migrations
 from ._errors import IndexBusyError, IndexFileError, ReadOnlyError, damaged, explain
+from ._migrations import FORMAT_1, from_format_1
 from ._schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_tables, statements_in
 from ._store import WAIT_SECONDS, Store
 
-SCHEMAS = {1: set(_migrations.FORMAT_1), FORMAT_VERSION: set(STATEMENTS)}
+SCHEMAS = {1: set(FORMAT_1), FORMAT_VERSION: set(STATEMENTS)}
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def writing(file: Path, patience: float = 0.5) -> Iterator[Store]:
         if version == 0:
             create_tables(store.db)
         elif version == 1:
-            _migrations.from_format_1(store)
+            from_format_1(store)
         yield store
 
 
@@ -48,7 +48,7 @@ def reading(file: Path) -> Iterator[Store]:
                 store = Store(copy, file)
             store.db.execute("BEGIN")
             if _version(store) == 1:
-                _migrations.from_format_1(store)
+                from_format_1(store)
         elif version == 0:
             raise _absent(file)
         yield store

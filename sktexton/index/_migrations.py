@@ -52,13 +52,15 @@ def from_format_1(store: Store) -> None:
         with store.distrust("its model"):
             _carry_over(store, *models[0])
     db.execute("DROP TABLE old_images")
+    store.set("pending", store.one("SELECT count(*) FROM old_vectors"))
+    store.count()
 
 
 def _carry_over(store: Store, model: int, method: str, state: bytes | None) -> None:
     if method == "embedding" or state is None:
-        for name, stamp, vector in _rows(store, model):
+        for name, stamp, data in _rows(store, model):
             store.put_entry(name, Entry(stamp, None))
-            row = os.fsencode(name), zlib.crc32(vector), vector
+            row = os.fsencode(name), zlib.crc32(data), data
             store.db.execute("INSERT INTO old_vectors VALUES (?, ?, ?)", row)
         return
 

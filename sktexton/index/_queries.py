@@ -2,14 +2,19 @@
 
 import os
 import unicodedata
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..images import ImageSource, open_picture
+from ..matching import MatchQuery
 from ._recipes import Recipe
 from ._store import Store
+
+BOX_PIXELS = 600_000  # As many as any descriptor, or the keypoints, would use.
+Box = tuple[float, float, float, float]
 
 
 @dataclass
@@ -17,12 +22,19 @@ class Query:
     description: np.ndarray
     path: str | None  # Only a query that is given by its path can be a stored file.
     digest: bytes
+    matching: MatchQuery | None
 
 
-def read_query(recipe: Recipe, source: ImageSource, position: int) -> Query:
+def read_query(
+    recipe: Recipe, source: ImageSource, position: int, box: Box | None, match: bool
+) -> Query:
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    with open_picture(source, position) as picture:
-        return Query(recipe.describe(picture), path, picture.digest() if path else b"")
+    with open_picture(source, position) as picture, ExitStack() as stack:
+        digest = picture.digest() if path else b""
+        if box is not None:
+            picture = stack.enter_context(open_picture(picture.cropped(box, BOX_PIXELS)))
+        matching = MatchQuery.of(picture) if match else None
+        return Query(recipe.describe(picture), path, digest, matching)
 
 
 class OwnFiles:

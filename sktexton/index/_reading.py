@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..images import ImageError, ImageSource, open_picture
+from ..matching import features_of
 from ._recipes import Recipe
 
 
 class Task(NamedTuple):
     name: str
     source: ImageSource
-    described: Container[bytes] = ()  # Digests that it may turn out to have, and that need no work.
-    is_known: bool = False  # Described in format 1, which kept no digests.
+    described: Container[
+        object
+    ] = ()  # Digests that it may turn out to have, and that need no work.
+    is_known: bool = False  # It has a description, and lacks only its digest or keypoints.
+    wants_keypoints: bool = False
     position: int | None = None
 
 
@@ -22,6 +26,7 @@ class Reading:
     digest: bytes = b""
     area: int | None = None
     description: bytes | None = None
+    keypoints: bytes | None = None
     error: ImageError | OSError | None = None
 
 
@@ -44,3 +49,5 @@ def _read(recipe: Recipe, task: Task, reading: Reading) -> None:
         reading.digest, reading.area = picture.digest(), picture.area
         if not task.is_known and reading.digest not in task.described:
             reading.description = recipe.pack(recipe.describe(picture))
+        if task.wants_keypoints and (task.is_known or reading.description is not None):
+            reading.keypoints = features_of(picture).to_bytes()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..matching import Match
+
 
 @dataclass(frozen=True)
 class Hit:
@@ -18,12 +20,15 @@ class Hit:
         How unlike the query it looks. After re-ranking, it need not rise with rank.
     id : str
         The id that it was added by, or its path relative to the folder.
+    match : Match or None
+        Where the query lies in it, if it shows the very same thing. None if it only looks alike.
     """
 
     rank: int
     path: Path | None
     distance: float
     id: str = ""
+    match: Match | None = None
 
 
 @dataclass(frozen=True)
@@ -64,14 +69,20 @@ class Status:
 
     Attributes
     ----------
+    method : str or None
+        The descriptor that searches use.
     searchable : int
         The images that can be hits.
     pending : int
         The files that an update, running or interrupted, has yet to read.
     missing : int
         The images that are kept although their files are out of reach.
+    unmatchable : int
+        The images that can be look-alikes, but whose keypoints are still to be found.
     """
 
-    searchable: int
-    pending: int
-    missing: int
+    method: str | None = None
+    searchable: int = 0
+    pending: int = 0
+    missing: int = 0
+    unmatchable: int = 0

@@ -6,7 +6,12 @@ FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"sktx")
 STATEMENTS = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE images (id INTEGER PRIMARY KEY AUTOINCREMENT, digest BLOB, area INTEGER)",
+    """CREATE TABLE images (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB,
+    area INTEGER,
+    has_keypoints INTEGER NOT NULL
+)""",
     "CREATE INDEX images_by_digest ON images (digest)",
     """CREATE TABLE files (
     name BLOB PRIMARY KEY,
@@ -39,6 +44,9 @@ STATEMENTS = (
     data BLOB NOT NULL,
     PRIMARY KEY (descriptor, view, part, block)
 )""",
+    "CREATE TABLE keypoints (image INTEGER PRIMARY KEY, crc INTEGER NOT NULL, data BLOB NOT NULL)",
+    "CREATE TABLE unfiled (image INTEGER PRIMARY KEY)",
+    "CREATE TABLE postings (word INTEGER PRIMARY KEY, data BLOB NOT NULL)",
     "CREATE TABLE old_vectors (name BLOB PRIMARY KEY, crc INTEGER NOT NULL, data BLOB NOT NULL)",
 )
 

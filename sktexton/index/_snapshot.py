@@ -1,12 +1,15 @@
 """What searches keep in memory of one state of an index. It never writes."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..retrieval import combine_queries, rank_without
+from ..images import open_picture
+from ..matching import N_ALIKE, Match, Segment, matches_first
+from ..retrieval import combine_queries, nearest_without, rank_without
 from ._errors import IndexFileError
+from ._keypoints import StoredKeypoints, unfiled_segments
+from ._queries import Query
 from ._recipes import COLOR, PATTERN, Recipe
 from ._results import Status
 from ._store import Store
@@ -21,28 +24,23 @@ class Snapshot:
         self.has_old_vectors = store.has_old_vectors()
         self._chosen = next(iter(store.recipes().items()), None)
         self._views: dict[str, tuple[View, Any]] = {}
-        self._status: Status | None = None
+        self._unfiled: dict[int, Segment] | None = None
 
     def recipe(self, store: Store) -> Recipe:
         return self.view(store, COLOR)[0].recipe
 
     def status(self, store: Store) -> Status:
-        if self._status is None:
-            count = "SELECT count(*) FROM files WHERE"
-            n_old = store.one(f"{count} image IS NULL AND is_missing = 0 AND remark IS NULL")
-            self._status = Status(
-                searchable=store.one(f"{count} image NOT NULL AND is_missing = 0"),
-                pending=max(store.get("pending", 0), n_old),
-                missing=store.one(f"{count} is_missing = 1"),
-            )
-        return self._status
+        """The writer keeps these counts, since counting would take longer than a search."""
+        with store.distrust("its counts"):
+            method = self._chosen[1].method if self._chosen else None
+            return Status(method, pending=store.get("pending", 0), **store.get("counts", {}))
 
     def view(self, store: Store, name: str) -> tuple[View, Any]:
         """Return a view, and the ranker that is fitted on it."""
         if name not in self._views:
             if self._chosen and name not in self._chosen[1].views:
                 raise ValueError(
-                    f"Only the embedding can ignore colour; this index uses {self._chosen[1].method}."
+                    f"Ignoring colour needs the embedding, not {self._chosen[1].method}."
                 )
             view = View(*self._chosen, name).load(store) if self._chosen else None
             if view is None or not len(view.images):
@@ -56,25 +54,55 @@ class Snapshot:
         if status.missing or self.has_old_vectors:
             task = " Its old vectors must be replaced from them." if self.has_old_vectors else ""
             return (
-                f"The files of the index {name} are out of reach, or not yet read.{task} Bring them "
-                "back and run `sktexton index FOLDER`, or add --prune to drop them."
+                f"The files of the index {name} are out of reach, or not yet read.{task} "
+                "Bring them back and run `sktexton index FOLDER`, or add --prune to drop them."
             )
         return f"The index {name} holds no images{' yet' if status.pending else ''}."
 
-    def look_alikes(
+    def hits(
         self,
         store: Store,
-        descriptions: np.ndarray,
-        n_liked: int,
+        liked: list[Query],
+        unliked: list[Query],
         n_hits: int,
-        left_out: Collection[int],
+        left_out: list[int],
         color: bool,
-    ) -> dict[int, float]:
-        """Return the distance of each of the best images, best first."""
+    ) -> list[tuple[int, float, Match | None]]:
+        """Return the best images, best first, each with its distance and any match."""
         view, ranker = self.view(store, COLOR if color else PATTERN)
-        examples = view.project(descriptions)
-        query = combine_queries(examples[:n_liked], examples[n_liked:])
-        rows = np.searchsorted(view.images, list(left_out)).clip(max=len(view.images) - 1)
-        exclude = rows[view.images[rows] == list(left_out)]
-        distances, indices = rank_without(ranker, query, n_hits, exclude)
-        return dict(zip(view.images[indices[0]].tolist(), distances[0].tolist(), strict=True))
+        examples = view.project(np.stack([query.description for query in liked + unliked]))
+        query = combine_queries(examples[: len(liked)], examples[len(liked) :])
+        rows = np.searchsorted(view.images, np.array(left_out, np.int32)).clip(
+            max=len(view.images) - 1
+        )
+        exclude = rows[view.images[rows] == left_out]
+        distances, indices = rank_without(ranker, query, max(n_hits, N_ALIKE), exclude)
+        alike = dict(zip(view.images[indices[0]].tolist(), distances[0].tolist(), strict=True))
+        asked = [query.matching for query in liked if query.matching]
+        if not asked:
+            return [(image, alike[image], None) for image in list(alike)[:n_hits]]
+
+        def nearest(views: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+            vectors = view.project(np.stack([_describe(view.recipe, each) for each in views]))
+            distances, rows = nearest_without(
+                getattr(ranker, "estimator_", ranker), vectors, exclude
+            )
+            return distances, view.images[rows]
+
+        def distance(image: int) -> float:
+            vector = view.vectors[view.images.searchsorted(np.int32(image))]
+            return alike.get(image, max(1 - float(vector @ query[0] / np.linalg.norm(query)), 0))
+
+        if self._unfiled is None:
+            self._unfiled = unfiled_segments(store)
+        stored = StoredKeypoints(store, view.images, self._unfiled)
+        has_one = len(examples) == 1  # Views of one image cannot stand in for a mix of several.
+        hits = matches_first(
+            asked, list(alike), stored, left_out, n_hits, nearest if has_one else None
+        )
+        return [(image, distance(image), match) for image, match in hits.items()]
+
+
+def _describe(recipe: Recipe, image: Any) -> np.ndarray:
+    with open_picture(image) as picture:
+        return recipe.describe(picture)

@@ -17,6 +17,7 @@ from ._errors import busy, damaged
 from ._recipes import Recipe
 
 WAIT_SECONDS = 60  # For another process's commit or read, not for its whole update.
+LACKING_KEYPOINTS = "SELECT id FROM images WHERE NOT has_keypoints"
 
 
 class Entry(NamedTuple):
@@ -72,6 +73,7 @@ class Store:
         writing them and this.
         """
         if self.db.total_changes != self._n_committed:
+            self.count()
             self.set("revision", secrets.token_hex(8))
         elif stay:
             return
@@ -79,6 +81,17 @@ class Store:
         self._n_committed = self.db.total_changes
         if stay:
             self.claim(self._patience)
+
+    def count(self) -> None:
+        """Record how complete the index is, for the descriptor that searches use."""
+        files = "SELECT count(*) FROM files WHERE is_missing ="
+        counts = {
+            "searchable": self.one(f"{files} 0 AND image NOT NULL"),
+            "missing": self.one(f"{files} 1"),
+        }
+        if self.one("SELECT method FROM descriptors ORDER BY id") == "embedding":
+            counts["unmatchable"] = self.one(f"{files} 0 AND image IN ({LACKING_KEYPOINTS})")
+        self.set("counts", counts)
 
     def get(self, name: str, default: Any = None) -> Any:
         text = self.one("SELECT value FROM settings WHERE name = ?", name)
@@ -115,12 +128,15 @@ class Store:
         return self.column("SELECT id FROM images WHERE digest = ?", digest)
 
     def add_image(self, digest: bytes | None, area: int | None) -> int:
-        return self.db.execute("INSERT INTO images VALUES (NULL, ?, ?)", (digest, area)).lastrowid  # type: ignore[return-value]
+        return self.db.execute(
+            "INSERT INTO images VALUES (NULL, ?, ?, 0)", (digest, area)
+        ).lastrowid  # type: ignore[return-value]
 
     def drop_unnamed_images(self) -> None:
         query = "SELECT id FROM images WHERE NOT EXISTS (SELECT 1 FROM files WHERE image = id)"
         unnamed = self.db.execute(query).fetchall()
-        self.db.executemany("DELETE FROM images WHERE id = ?", unnamed)
+        for table in ("images", "keypoints", "unfiled"):
+            self.db.executemany(f"DELETE FROM {table} WHERE rowid = ?", unnamed)
         self.db.executemany(
             "DELETE FROM descriptions WHERE descriptor IN (SELECT id FROM descriptors) "
             "AND image = ?",

@@ -20,17 +20,21 @@ from ..images import (
     reason_for,
 )
 from ._errors import IndexFileError
+from ._keypoints import file_keypoints
 from ._ownership import check_folder
 from ._plan import files_to_keep, files_to_read
 from ._reading import Reading, Task, read_all
 from ._recipes import Recipe
 from ._results import Note, Skipped, UpdateReport
-from ._store import Entry, Store
+from ._store import LACKING_KEYPOINTS, Entry, Store
 from ._writer import Writer
 
 CHUNK_SIZE = 8  # Few enough that even camera photos are being kept within a second or two.
 COMMIT_SECONDS = 1.0
 COMMIT_SHARE = 0.1  # In a large index, commits are spaced so as to take about this of the time.
+# Keypoints are most of the work. In a long update, files that are cheap to read again get theirs
+# in a second pass, so that look-alike search is complete sooner.
+LONG_UPDATE, CHEAP_BYTES = 1000, 200_000
 AREA_DRIFT = 1.25  # How far the median area may move before the papers' descriptors follow it.
 
 
@@ -135,38 +139,62 @@ class Update:
         self.store.set("pending", n_pending)
         self.store.commit(stay=True)
 
-        readings, due = [], time.monotonic()
-        work = partial(read_all, writer.recipe)
-        hidden = not self.verbose
+        for readings in self._batches(writer, tasks, "Indexing"):
+            n_pending -= self._save(writer, readings)
+            self.store.set("pending", n_pending)
+            writer.checkpoint()
+
+    def _find_keypoints(self, writer: Writer) -> None:
+        """Read the files whose keypoints were left until look-alike search was working."""
+        lacking = set(self.store.column(LACKING_KEYPOINTS))
+        names = {
+            entry.image: name
+            for name, entry in self.entries.items()
+            if entry.image in lacking and name in self.listing.images and not entry.is_missing
+        }
+        paths = ((name, os.path.join(self.folder, name)) for name in names.values())
+        tasks = [Task(*pair, is_known=True, wants_keypoints=True) for pair in paths]
+        for readings in self._batches(writer, tasks, "Keypoints") if tasks else ():
+            for reading in readings:
+                # A file that has changed or gone meanwhile is the next update's business.
+                for image in self.store.images_with(reading.digest) if reading.keypoints else ():
+                    writer.put(reading, image)
+            self.store.commit(stay=True)
+            file_keypoints(self.store, is_final=False)
+        file_keypoints(self.store, is_final=True)
+
+    def _batches(self, writer: Writer, tasks: list[Task], title: str) -> Iterator[list[Reading]]:
+        """Yield readings whenever it is time to commit them."""
+        readings: list[Reading] = []
+        due, work = time.monotonic(), partial(read_all, writer.recipe)
         with tqdm(
-            total=len(tasks), desc="Indexing", unit="image", leave=False, disable=hidden
+            total=len(tasks), desc=title, unit="image", leave=False, disable=not self.verbose
         ) as bar:
             for chunk in map_chunks(work, tasks, self.n_jobs, CHUNK_SIZE):
                 readings += chunk
                 bar.update(len(chunk))
                 if (start := time.monotonic()) >= due:
-                    n_pending -= self._save(writer, readings)
-                    self.store.set("pending", n_pending)
-                    writer.checkpoint()
+                    yield readings
                     readings, end = [], time.monotonic()
-                    due = end + max(COMMIT_SECONDS, min((end - start) / COMMIT_SHARE, 5))
-        self._save(writer, readings)
+                    due = end + max(COMMIT_SECONDS, min((end - start) / COMMIT_SHARE, 10))
+        if readings:
+            yield readings
 
     def _tasks(self, writer: Writer, names: set[str]) -> list[Task]:
-        self.described = writer.described()
-        unread = [
-            n for n in files_to_read(self.listing, self.entries, self.described) if n in names
-        ]
+        described = writer.described()
+        unread = [n for n in files_to_read(self.listing, self.entries, described) if n in names]
         # A worker is told only of digests that its file could have: those of its size.
         sizes = {entry.image: entry.stamp.size for entry in self.before.values()}
         by_size = defaultdict(set)
-        for image, digest in self.described.items() if unread else ():
+        for image, digest in described.items() if unread else ():
             by_size[sizes.get(image)].add(digest)
         tasks = []
         for name in unread:
-            described = by_size.get(self.listing.images[name].size, ())
-            is_known = self._carried_image(name) in self.described
-            tasks.append(Task(name, os.path.join(self.folder, name), described, is_known))
+            size, path = self.listing.images[name].size, os.path.join(self.folder, name)
+            is_deferred = len(unread) > LONG_UPDATE and size < CHEAP_BYTES
+            wants_keypoints = writer.recipe.is_embedding and not is_deferred
+            is_known = self._carried_image(name) in described
+            tasks.append(Task(name, path, by_size.get(size, ()), is_known, wants_keypoints))
         return tasks
 
     def _carried_image(self, name: str) -> int | None:
@@ -198,8 +226,13 @@ class Update:
 
     def _finish(self, writer: Writer) -> None:
         writer.finish()
-        if not any(e.image is None and not e.is_skipped for e in self.entries.values()):
+        old = [e for e in self.entries.values() if e.image is None and not e.is_skipped]
+        self.store.set("pending", sum(not entry.is_missing for entry in old))
+        if not old:
             self.store.db.execute("DELETE FROM old_vectors")
+        if writer.recipe.is_embedding:
+            self.store.commit(stay=True)
+            self._find_keypoints(writer)
         self.store.commit()
 
     def _report(self) -> UpdateReport:
@@ -219,9 +252,10 @@ class Update:
             reasons[name] = f"the link leads to {target}, which holds this folder"
         for place, n in Counter(self.kept.values()).items():
             cause = "the link leads nowhere" if place in listing.dangling else "files have gone"
+            subject = "1 missing image stays" if n == 1 else f"{n} missing images stay"
             reasons[place] = (
-                f"{reasons.get(place, cause)}; {n} missing {'image stays' if n == 1 else 'images stay'} "
-                "indexed, out of the hits, until back in reach or dropped by `sktexton index --prune`"
+                f"{reasons.get(place, cause)}; {subject} indexed, out of the hits, until back in "
+                "reach or dropped by `sktexton index FOLDER --prune`"
             )
         notes = {name: f"the link leads outside, to {to}" for name, to in listing.outside.items()}
         return UpdateReport(

@@ -1,6 +1,7 @@
 """Puts readings into an index, and keeps its vectors in step. Folders and stores share it."""
 
 from ._adaptation import adapt
+from ._keypoints import file_keypoints, put_keypoints
 from ._reading import Reading
 from ._recipes import Recipe
 from ._store import Store
@@ -40,6 +41,8 @@ class Writer:
             image = store.add_image(reading.digest, reading.area)
         if reading.description is not None:
             store.put_description(self.descriptor, image, reading.description)
+        if reading.keypoints is not None:
+            put_keypoints(store, image, reading.keypoints)
         return image
 
     def checkpoint(self, is_final: bool = False) -> None:
@@ -49,6 +52,7 @@ class Writer:
         for view in self.views:
             adapt(self.store, view, images, self.n_jobs, is_final)()
             self.store.commit(stay=True)
+        file_keypoints(self.store, is_final)
 
     def finish(self) -> None:
         """Adapt in earnest, and drop what is no longer needed. The caller commits."""
@@ -57,4 +61,3 @@ class Writer:
         for descriptor in self.store.recipes():
             if descriptor != self.descriptor:
                 self.store.drop_recipe(descriptor)
-        self.store.set("pending", 0)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,11 @@ import numpy as np
 from .._validation import check_choice, check_flag, check_integer, check_n_jobs
 from ..images import as_image_list, is_image_name
 from ..pipelines import METHODS
-from . import _by_id
+from . import _by_id, _grouping
 from ._connection import reading, writing
 from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning, ReadOnlyError, damaged
 from ._ownership import DEFAULT_NAME, check_folder, check_kind
-from ._queries import OwnFiles, read_query
+from ._queries import Box, OwnFiles, read_query
 from ._recipes import COLOR
 from ._results import Hit, Status, UpdateReport
 from ._snapshot import Snapshot
@@ -144,23 +144,36 @@ class ImageIndex:
             return _by_id.remove(store, names, self.n_jobs)
 
     def search(
-        self, like: Any, n_neighbors: int = 12, *, unlike: Any = None, color: bool = True
+        self,
+        like: Any,
+        n_neighbors: int = 12,
+        *,
+        unlike: Any = None,
+        box: Box | None = None,
+        color: bool = True,
+        match: bool = True,
     ) -> list[Hit]:
-        """Find the indexed images that look most like all of the given ones. It does not update.
+        """Find the very thing, and then what looks most like it. It does not update.
 
         Parameters
         ----------
         like : list of paths, bytes, binary files, PIL images or arrays
+            Look-alikes are like all of them, and a match is of any one.
             Files of the folder are left out of the hits, but their copies are not.
         n_neighbors : int, default=12
         unlike : list of images, default=None
             Images to move away from.
+        box : (left, top, right, bottom), default=None
+            Search by this part of the first image, in its pixels as a viewer shows it.
         color : bool, default=True
             False goes by pattern alone. It needs the embedding.
+        match : bool, default=True
+            False gives look-alikes alone, and is quicker. Only the embedding finds matches.
 
         Returns
         -------
         hits : list of Hit
+            Matches come first, those with the most points in front.
 
         Warns
         -----
@@ -169,26 +182,49 @@ class ImageIndex:
         """
         check_integer(n_neighbors, "n_neighbors", 1)
         check_flag(color, "color")
-        liked = as_image_list(like)
-        marked = liked + (as_image_list(unlike) if unlike is not None and len(unlike) else [])
-        with self._searching() as (store, snapshot):
+        check_flag(match, "match")
+        like = as_image_list(like)
+        unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
+        with self._searching(match) as (store, snapshot):
             recipe = snapshot.recipe(store)
-            queries = [read_query(recipe, image, i) for i, image in enumerate(marked)]
-            own = OwnFiles(self.folder, queries)
-            descriptions = np.stack([query.description for query in queries])
-            distances = snapshot.look_alikes(
-                store, descriptions, len(liked), int(n_neighbors), own.images(store), color
-            )
+            match = match and recipe.is_embedding
+            liked = [
+                read_query(recipe, x, i, None if i else box, match) for i, x in enumerate(like)
+            ]
+            unliked = [read_query(recipe, x, i, None, False) for i, x in enumerate(unlike)]
+            own = OwnFiles(self.folder, liked + unliked)
+            best = snapshot.hits(store, liked, unliked, int(n_neighbors), own.images(store), color)
             found = [
-                (name, distance)
-                for image, distance in distances.items()
+                (self._path(name), distance, name, place)
+                for image, distance, place in best
                 for name in store.names_of(image)
                 if name not in own
             ]
-        return [
-            Hit(rank, self._path(name), distance, name)
-            for rank, (name, distance) in enumerate(found[:n_neighbors], 1)
-        ]
+        return [Hit(rank, *hit) for rank, hit in enumerate(found[:n_neighbors], 1)]
+
+    def duplicates(self) -> list[list[Any]]:
+        """Find the copies of each picture. Nothing is deleted, and the index is not updated.
+
+        A copy may be resized, re-saved, turned, mirrored, grey, framed or mildly cropped. Another
+        photo of the same thing is not one.
+
+        Returns
+        -------
+        groups : list of lists of paths, or of ids in a store with no folder
+            The largest group is first. In each, the best copy is: that with the most pixels
+            within any border, and then the largest file.
+        """
+        return self._grouped(_grouping.duplicates, needs_keypoints=True)
+
+    def groups(self) -> list[list[Any]]:
+        """Sort all the images by look, with no number of groups to choose.
+
+        Returns
+        -------
+        groups : list of lists of paths, or of ids in a store with no folder
+            The largest group is first, and in each the most typical image.
+        """
+        return self._grouped(_grouping.groups, needs_keypoints=False)
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the images' ids, or paths relative to the folder, sorted, and their vectors."""
@@ -201,7 +237,7 @@ class ImageIndex:
                 rows = view.positions(np.array(list(images.values()), int))
                 names = [name for name, row in zip(images, rows, strict=True) if row >= 0]
                 vectors = view.vectors[rows[rows >= 0]]
-                self._warn_if_partial(snapshot.status(store))
+                self._warn_if_partial(snapshot.status(store), match=False)
         order = np.argsort(names)
         return np.array(names)[order], vectors[order]
 
@@ -209,6 +245,19 @@ class ImageIndex:
         """Tell how many images can be searched, and how many cannot yet."""
         with self._reading() as (store, snapshot):
             return snapshot.status(store)
+
+    def _grouped(
+        self, sort: Callable[..., list[list[str]]], needs_keypoints: bool
+    ) -> list[list[Any]]:
+        with self._searching(needs_keypoints) as (store, snapshot):
+            view = snapshot.view(store, COLOR)[0]
+            if not view.recipe.is_embedding:
+                raise ValueError(
+                    f"This needs the embedding, and the index uses {view.recipe.method}. Run "
+                    "`sktexton index FOLDER --method embedding`."
+                )
+            groups = sort(store, view, self.n_jobs)
+        return [[self._path(name) or name for name in names] for names in groups]
 
     def _path(self, name: str) -> Path | None:
         if self.folder is None:
@@ -237,12 +286,12 @@ class ImageIndex:
             yield store, snapshot
 
     @contextmanager
-    def _searching(self) -> Iterator[tuple[Store, Snapshot]]:
+    def _searching(self, match: bool) -> Iterator[tuple[Store, Snapshot]]:
         """Read the index, once any embedding rows of format 1 have been described again."""
         with self._reading() as (store, snapshot):
             if not (snapshot.has_old_vectors and self.folder and self.folder.is_dir()):
                 yield store, snapshot
-                return self._warn_if_partial(snapshot.status(store))
+                return self._warn_if_partial(snapshot.status(store), match)
         try:
             with suppress(IndexBusyError), writing(self.index_file) as store:
                 Update(store, self.folder, self.n_jobs, self.verbose).describe_old_rows()
@@ -254,10 +303,11 @@ class ImageIndex:
             ) from error
         with self._reading() as (store, snapshot):
             yield store, snapshot
-            self._warn_if_partial(snapshot.status(store))
+            self._warn_if_partial(snapshot.status(store), match)
 
-    def _warn_if_partial(self, status: Status) -> None:
+    def _warn_if_partial(self, status: Status, match: bool) -> None:
         gaps = [(status.pending, "not yet read"), (status.missing, "out of reach")]
+        gaps.append((match * status.unmatchable, "from matching, as they lack keypoints"))
         if text := " and ".join(f"{n:,} {state}" for n, state in gaps if n):
             message = (
                 f"This answer is partial: it covers {status.searchable:,} images, and leaves out "

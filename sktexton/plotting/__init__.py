@@ -5,6 +5,7 @@ numbers, ``figure_`` and ``ax_``. Its ``plot`` method draws them again.
 """
 
 from .grid import GridSearchDisplay
+from .matches import MatchDisplay
 from .scores import ClassPrecisionDisplay, ScopeDisplay
 from .sheets import ReRankingDisplay, RetrievalDisplay
 from .stages import DescriptorDisplay
@@ -13,6 +14,7 @@ __all__ = [
     "ClassPrecisionDisplay",
     "DescriptorDisplay",
     "GridSearchDisplay",
+    "MatchDisplay",
     "ReRankingDisplay",
     "RetrievalDisplay",
     "ScopeDisplay",

@@ -1,6 +1,6 @@
 """Exact search, re-ranking, and ranked hits from a fitted pipeline."""
 
-from ._base import Ranker, rank_without
+from ._base import Ranker, nearest_without, rank_without
 from .feedback import combine_queries, retrieve_like
 from .graph import GraphReRanker
 from .knn import KNNReRanker
@@ -15,6 +15,7 @@ __all__ = [
     "Ranker",
     "Retriever",
     "combine_queries",
+    "nearest_without",
     "rank_without",
     "retrieve",
     "retrieve_like",

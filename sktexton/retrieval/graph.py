@@ -52,6 +52,9 @@ class GraphReRanker(ReRanker):
     array([[0, 1, 2]])
     """
 
+    # It does not help a smaller collection, and its time grows with the square of a larger one.
+    HELPFUL_SIZES = range(240, 250_001)
+
     def __init__(
         self,
         estimator: Any = None,

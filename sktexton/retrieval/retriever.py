@@ -107,12 +107,13 @@ class Retriever(Ranker):
         if X is not None:
             return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
         hits = search(self.vectors_, self.vectors_, n_hits + 1, self._metric, self.n_jobs)
-        return without_self(*hits, np.arange(len(self.vectors_)))
+        return without_self(hits, np.arange(len(self.vectors_)))
 
 
-def without_self(distances: np.ndarray, indices: np.ndarray, own: np.ndarray) -> Hits:
+def without_self(hits: Hits, own: np.ndarray) -> Hits:
     """Drop each query's own row from its hits, or else its last hit."""
     # The query goes by index: a duplicate can outrank it, or push it off the list.
+    distances, indices = hits
     others = indices != own[:, None]
     others[others.all(axis=1), -1] = False
     return distances[others].reshape(len(own), -1), indices[others].reshape(len(own), -1)

@@ -3,7 +3,7 @@
 import csv
 import io
 import unicodedata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..index import Hit
@@ -22,13 +22,20 @@ def printable(text: str) -> str:
     )
 
 
+def hit_as_json(hit: "Hit") -> dict[str, Any]:
+    match = hit.match and {"corners": hit.match.corners, "n_points": hit.match.n_points}
+    return vars(hit) | {"path": hit.path and str(hit.path), "match": match}
+
+
 def hits_as_csv(hits: "list[Hit]") -> bytes:
     """Return UTF-8, with the byte order mark that Excel needs if a name is not ASCII."""
     text = io.StringIO()
     table = csv.writer(text)
-    table.writerow(["rank", "path", "distance", "id"])
+    table.writerow(["rank", "path", "distance", "id", "match", "n_points"])
     for hit in hits:
-        table.writerow([hit.rank, _cell(str(hit.path)), f"{hit.distance:.6f}", _cell(hit.id)])
+        verdict = ["yes", hit.match.n_points] if hit.match else ["no", ""]
+        path, distance = _cell(str(hit.path)), f"{hit.distance:.6f}"
+        table.writerow([hit.rank, path, distance, _cell(hit.id), *verdict])
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 

@@ -1,0 +1,135 @@
+"""Finds blobs across scales, as peaks of a difference of Gaussians."""
+
+import numpy as np
+from numpy import float32
+
+from . import kernel, summing_kernel
+
+N_LEVELS = 3  # To an octave.
+SIGMA = 1.4  # The blur of each octave's first level.
+FAINTEST = float32(0.7)  # In grey levels.
+EDGE_RATIO = 12.0  # A blob that is this much more curved one way than the other is an edge.
+MARGIN = 3
+
+
+@kernel
+def octave(first: np.ndarray, blurred_by: float) -> np.ndarray:
+    """Return the levels of one octave. Every second pixel of level N_LEVELS starts the next."""
+    levels = np.empty((N_LEVELS + 3, *first.shape), float32)
+    gaussian(first, np.sqrt(max(SIGMA**2 - blurred_by**2, 0.01)), levels[0])
+    for level in range(N_LEVELS + 2):
+        sigma = SIGMA * 2 ** (level / N_LEVELS) * np.sqrt(2 ** (2 / N_LEVELS) - 1)
+        gaussian(levels[level], sigma, levels[level + 1])
+    return levels
+
+
+@summing_kernel
+def gaussian(image: np.ndarray, sigma: float, out: np.ndarray) -> None:
+    """Blur out to at least 2.5 sigmas, repeating the outermost pixels."""
+    height, width = image.shape
+    radius = 4 * int(np.ceil(2.5 * sigma / 4))  # Four taps a side go into each pass over a row.
+    weights, total = np.empty(radius + 1, float32), -1.0
+    for k in range(radius + 1):
+        weights[k] = np.exp(-0.5 * (k / sigma) ** 2)
+        total += 2 * weights[k]
+    for k in range(radius + 1):
+        weights[k] /= total
+    padded, last = np.empty(width + 2 * radius, float32), height - 1
+    line = padded[radius : radius + width]
+    for y in range(height):
+        _scale(image[y], weights[0], line)
+        for k in range(1, radius, 4):
+            up = (
+                image[max(y - k, 0)],
+                image[max(y - k - 1, 0)],
+                image[max(y - k - 2, 0)],
+                image[max(y - k - 3, 0)],
+            )
+            down = (
+                image[min(y + k, last)],
+                image[min(y + k + 1, last)],
+                image[min(y + k + 2, last)],
+                image[min(y + k + 3, last)],
+            )
+            a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+            for x in range(width):
+                near = a * (up[0][x] + down[0][x]) + b * (up[1][x] + down[1][x])
+                line[x] += near + c * (up[2][x] + down[2][x]) + d * (up[3][x] + down[3][x])
+        for k in range(radius):
+            padded[k], padded[radius + width + k] = line[0], line[-1]
+        row = out[y]
+        _scale(line, weights[0], row)
+        for k in range(1, radius, 4):
+            left, right = padded[radius - k - 3 :], padded[radius + k :]
+            a, b, c, d = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+            for x in range(width):
+                near = a * (left[x + 3] + right[x]) + b * (left[x + 2] + right[x + 1])
+                row[x] += near + c * (left[x + 1] + right[x + 2]) + d * (left[x] + right[x + 3])
+
+
+@summing_kernel
+def _scale(row: np.ndarray, weight: float32, out: np.ndarray) -> None:
+    for x in range(len(row)):
+        out[x] = weight * row[x]
+
+
+@kernel
+def find_blobs(levels: np.ndarray) -> np.ndarray:
+    """Return rows of x, y, level and strength, each refined to a fraction of a step."""
+    _, height, width = levels.shape
+    # Only the last four rows of the differences are kept, so that they stay in the cache.
+    steps = np.empty((N_LEVELS + 2, 4, width), float32)
+    blobs, n = np.empty((height * width // 16 + 1, 4), float32), 0
+    is_peak = np.zeros(width, np.uint8)
+    for y in range(MARGIN - 2, height - MARGIN):
+        for level in range(N_LEVELS + 2):
+            step, finer, coarser = (
+                steps[level, (y + 1) % 4],
+                levels[level, y + 1],
+                levels[level + 1, y + 1],
+            )
+            for x in range(width):
+                step[x] = coarser[x] - finer[x]
+        for level in range(1, N_LEVELS + 1 if y >= MARGIN else 0):
+            # Few pixels beat their four neighbours, and that test vectorises.
+            above, row, below = (
+                steps[level, (y - 1) % 4],
+                steps[level, y % 4],
+                steps[level, (y + 1) % 4],
+            )
+            for x in range(width - 2):
+                around = above[x + 1], below[x + 1], row[x], row[x + 2]
+                high = max(max(around[0], around[1]), max(max(around[2], around[3]), FAINTEST))
+                low = min(min(around[0], around[1]), min(min(around[2], around[3]), -FAINTEST))
+                is_peak[x + 1] = (row[x + 1] >= high) | (row[x + 1] <= low)
+            for x in range(MARGIN, width - MARGIN):
+                if is_peak[x] and n < len(blobs):
+                    n += _refine(steps, level, y, x, blobs, n)
+    return blobs[:n]
+
+
+@kernel
+def _refine(steps: np.ndarray, level: int, y: int, x: int, blobs: np.ndarray, n: int) -> bool:
+    up, here, down = (y - 1) % 4, y % 4, (y + 1) % 4
+    centre = steps[level, here, x]
+    for other in (level - 1, level + 1, level):
+        for row in (up, here, down):
+            for column in range(x - 1, x + 2):
+                if (steps[other, row, column] - centre) * centre > 0:
+                    return False
+    west, east = steps[level, here, x - 1], steps[level, here, x + 1]
+    north, south = steps[level, up, x], steps[level, down, x]
+    xx, yy = west + east - 2 * centre, north + south - 2 * centre
+    falling = steps[level, down, x + 1] + steps[level, up, x - 1]
+    xy = (falling - steps[level, down, x - 1] - steps[level, up, x + 1]) / 4
+    determinant = xx * yy - xy * xy
+    if (xx + yy) ** 2 * EDGE_RATIO >= (EDGE_RATIO + 1) ** 2 * determinant:
+        return False
+    dx, dy = (east - west) / 2, (south - north) / 2
+    finer, coarser = steps[level - 1, here, x], steps[level + 1, here, x]
+    bend = finer + coarser - 2 * centre
+    blobs[n, 0] = x + min(max((xy * dy - yy * dx) / determinant, -1), 1)
+    blobs[n, 1] = y + min(max((xy * dx - xx * dy) / determinant, -1), 1)
+    blobs[n, 2] = level + ((finer - coarser) / (2 * bend) if bend else 0)
+    blobs[n, 3] = abs(centre)
+    return True

@@ -1,0 +1,90 @@
+"""Groups the copies of one picture, in time that grows about as the collection does."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from .agreement import Overlap
+from .features import Features
+from .geometry import alignments
+
+FEWEST_SHARED, N_CANDIDATES = 2, 6  # Equal keys that make a candidate; candidates for an image.
+N_FOLLOWING = 4  # Images with one key are each paired with the next few, not with all.
+FEW_POINTS = 60  # An image with fewer may share no key with its copy.
+LEAST_SHARE, LEAST_LIKENESS, LEAST_SPREAD = 0.5, 0.85, 0.4
+MOST_SKEW = 0.03  # A copy is turned, resized and cut, but not seen from another side.
+# Cosine distances. Blank sketches always agree, so without keypoints the look must agree too.
+NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.002
+
+
+def find_duplicates(
+    images: Iterable[int],
+    features: Callable[[int], Features],
+    nearest: Callable[[list[int]], tuple[np.ndarray, np.ndarray]],
+) -> list[set[int]]:
+    """Return groups of images, single ones included.
+
+    ``nearest`` gives the distances from some images to their nearest others, and their numbers.
+    """
+    groups, plain = DisjointSet(), []
+    keys: list[np.ndarray] = [np.empty(0, np.uint64)]
+    for image in images:
+        groups.add(image)
+        codes = features(image).points["code"][:, 0]  # The 32 bits that a mirror leaves alone.
+        keys.append(np.unique(codes).astype(np.uint64) << 32 | np.uint64(image))
+        if len(codes) < FEW_POINTS:
+            plain.append(image)
+    for a, b in _candidates(np.concatenate(keys)).tolist():
+        if not groups.connected(a, b) and _is_copy(features(a), features(b)):
+            groups.merge(a, b)
+    for a, distances, others in zip(plain, *nearest(plain), strict=True) if plain else ():
+        for distance, b in zip(distances, others.tolist(), strict=True):
+            is_open = distance < NEAR_DISTANCE and b in groups and not groups.connected(a, b)
+            if is_open and _is_plain_copy(features(a), features(b), distance):
+                groups.merge(a, b)
+    return groups.subsets()
+
+
+def _candidates(keys: np.ndarray) -> np.ndarray:
+    """Return the pairs of images that have the most keys in common."""
+    keys.sort()
+    codes, images = (keys >> 32).astype(np.uint32), keys.astype(np.uint32)
+    found = []
+    for step in range(1, N_FOLLOWING + 1):
+        same = np.flatnonzero(codes[step:] == codes[:-step])
+        found.append(images[same].astype(np.int64) << 32 | images[same + step])
+    joined, counts = np.unique(np.concatenate(found), return_counts=True)
+    joined, counts = joined[counts >= FEWEST_SHARED], counts[counts >= FEWEST_SHARED]
+    pairs = np.column_stack([joined >> 32, joined & 0xFFFFFFFF])[np.argsort(-counts, kind="stable")]
+    ends = pairs.ravel()
+    order = np.argsort(ends, kind="stable")
+    ranks = np.empty(len(ends), int)
+    ranks[order] = np.arange(len(ends)) - np.searchsorted(ends[order], ends[order])
+    return pairs[ranks.reshape(-1, 2).min(axis=1) < N_CANDIDATES]
+
+
+def _is_copy(a: Features, b: Features) -> bool:
+    for alignment in alignments(a, b):
+        overlap, places = alignment.overlap, alignment.pairs
+        x, y = (places - places.mean(axis=0)).T
+        skew = np.median(abs(y - x * np.vdot(x, y) / np.vdot(x, x))) / np.median(abs(y))
+        is_whole = skew <= MOST_SKEW and min(overlap.shares) >= LEAST_SHARE
+        if is_whole and overlap.likeness >= LEAST_LIKENESS and overlap.spread >= LEAST_SPREAD:
+            return True
+    return False
+
+
+def _is_plain_copy(a: Features, b: Features, distance: float) -> bool:
+    """Lay one sketch on the other in each of the eight ways."""
+    if min(a.sketch.std(), b.sketch.std()) < 2:
+        return distance < BLANK_DISTANCE
+    to_unit, from_unit = (np.diag([*each.working_size, 1.0]) for each in (a, b))
+    matrix, quarter = np.eye(3), np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]])
+    for _ in range(4):
+        matrix = quarter @ matrix
+        for side in (a, a.mirrored):
+            overlap = Overlap(side, b, from_unit @ matrix @ np.linalg.inv(to_unit), np.empty(0))
+            if overlap.likeness >= 0.95:
+                return True
+    return False
