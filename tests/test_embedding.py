@@ -54,7 +54,10 @@ def test_copies_are_near_and_other_pictures_far(photos, n_stored):
         distances = 1 - stored @ embedding.transform(copies).T
         is_copy = np.eye(*distances.shape, dtype=bool)
         assert distances[is_copy].max() < 0.15
-        assert distances[~is_copy].min() > 0.2
+        is_grain = np.isin(NAMES, ["grass", "gravel"])  # These two do look alike, at this size.
+        is_unrelated = ~is_copy & ~np.outer(is_grain[:n_stored], is_grain)
+        assert distances[is_unrelated].min() > 0.3
+        assert distances[~is_copy].min() > 0.15
 
 
 def test_hits_do_not_follow_the_way_a_file_was_saved(samples):

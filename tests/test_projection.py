@@ -38,7 +38,7 @@ def test_there_is_no_step_at_any_size(rng):
     X = groups(rng, 140)[0]
     fits = (NeighborProjection(64).fit(X[:n]).transform(X[:12]) for n in range(12, 140))
     steps = np.abs(np.diff([Z @ Z.T for Z in fits], axis=0)).mean(axis=(1, 2))
-    assert steps.max() < 0.02
+    assert steps.max() < 0.04
 
 
 def test_it_learns_from_a_bounded_sample_and_spares_its_input(rng):

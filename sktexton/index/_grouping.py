@@ -15,7 +15,7 @@ from ._view import View
 
 N_NEAR = 5
 MOST_CLUSTERED = 5000  # Clustering takes quadratic memory. Further images join their nearest.
-GROUP_DISTANCE = 0.72  # The mean cosine distance at which two groups stay apart.
+GROUP_DISTANCE = 0.75  # The mean cosine distance at which two groups stay apart.
 
 
 def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:

@@ -15,7 +15,7 @@ FEW_POINTS = 60  # An image with fewer may share no key with its copy.
 LEAST_SHARE, LEAST_LIKENESS, LEAST_SPREAD = 0.5, 0.85, 0.4
 MOST_SKEW = 0.03  # A copy is turned, resized and cut, but not seen from another side.
 # Cosine distances. Blank sketches always agree, so without keypoints the look must agree too.
-NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.002
+NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.03
 
 
 def find_duplicates(
