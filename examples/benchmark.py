@@ -248,56 +248,7 @@ def start_up(folder):
         )
 
 
-def update(folder):
-    sktexton.ImageIndex(folder).update()
-
-
-def index(folder):
-    rng, photos = np.random.default_rng(0), load_wang(folder / "wang").data
-    with tempfile.TemporaryDirectory() as scratch:
-        small, large = Path(scratch, "small"), Path(scratch, "large")
-        for number, path in enumerate(photos):
-            (small / str(number)).mkdir(parents=True)
-            rgb = decode(path)
-            for i, (y, x) in enumerate(rng.integers(160, size=(100, 2))):
-                Image.fromarray(rgb[y : y + 96, x : x + 96]).save(small / f"{number}/{i}.jpg")
-        first, cost = in_new_process(update, small)
-        row("The first index of 100,000 images of 96x96, two cores", cost)
-        again, searched, floor = race(
-            python("-m", "sktexton", "index", small),
-            python("-m", "sktexton", "search", small, photos[0], "--no-update"),
-            python("-c", "import sklearn.neighbors, numba"),
-            rounds=3,
-        )
-        row("An update with nothing new", f"{again:.1f} s", f"{again / first:.1%} of the first")
-        row(
-            "A `--no-update` search",
-            f"{searched:.2f} s",
-            f"importing scikit-learn and Numba: {floor:.2f} s",
-        )
-
-        # A mosaic of photos at twice their size has about the detail that a camera's file has.
-        large.mkdir()
-        wide = [rgb for rgb in map(decode, photos) if rgb.shape[1] == 384]
-        for i in range(100):
-            mosaic = np.vstack(
-                [np.hstack([wide[j] for j in line]) for line in rng.choice(len(wide), (6, 6))]
-            )
-            Image.fromarray(mosaic).resize((4000, 3000)).save(large / f"{i}.jpg", quality=90)
-        files = iter(Path(scratch, f"{i}.db") for i in range(2))
-        ours, theirs = race(
-            lambda: sktexton.ImageIndex(large, next(files), n_jobs=1).update(),
-            lambda: decode_all(large.iterdir()),
-            rounds=1,
-        )
-        row(
-            "The first index of 100 JPEGs of 12 megapixels",
-            f"{ours / theirs:.2f} of the time",
-            "decoding them in full",
-        )
-
-
-SECTIONS = {section.__name__: section for section in (extraction, search, scale, start_up, index)}
+SECTIONS = {section.__name__: section for section in (extraction, search, scale, start_up)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,25 +1,36 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
-Usage: python examples/compare_methods.py DATA_FOLDER [--parts]
+Usage: python examples/compare_methods.py DATA_FOLDER [methods|parts|altered]
 
 The queries are every 10th file of Corel-10k, every 5th of Wang and every 6th of Batik300.
 Everything is fitted on the rest, and only the rest is searched, so a query is never its own hit.
 Only the "labels" columns use labels, and only those of the stored images.
 
---parts leaves out one part of the embedding at a time. It is for choosing settings, so it never
-touches those queries: it splits the stored images again in the same way.
+"parts" leaves out parts of the adaptation. It is for choosing settings, so it never touches those
+queries: it splits the stored images again in the same way. "altered" scores the embedding on
+re-saved, letterboxed and recoloured pictures.
 """
 
 import argparse
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from alterations import border, colourway, from_three_sources, jpeg, open_rgb
 from skimage.color import rgb2gray
 from skimage.feature import local_binary_pattern
 from skimage.util import img_as_ubyte
 from sklearn.preprocessing import FunctionTransformer
 
-from sktexton import Retriever, TextonEmbedding, read_image, retrieve_like
+from sktexton import (
+    NeighborProjection,
+    Retriever,
+    TextonEmbedding,
+    make_retrieval_pipeline,
+    read_image,
+    retrieve,
+    retrieve_like,
+)
 from sktexton.datasets import load_batik300, load_corel, load_wang
 from sktexton.metrics import precision_at_r_scorer
 from sktexton.pipelines import METHODS, RERANKERS
@@ -32,18 +43,11 @@ SETS = {
 }
 
 
-def without(block):
-    return {"_block_weights": TextonEmbedding._block_weights | {block: 0}}
-
-
 PARTS = {
-    "All parts": {},
-    "No colour histogram": without("colors"),
-    "No fixed textons": without("fixed"),
-    "No learned 4x4 textons": without("small"),
-    "No learned 8x8 textons": without("large"),
-    "No neighbours in the projection": {"_n_neighbors": 0},
-    "No altered copies in the projection": {"_n_copies": 0},
+    "The defaults": {},
+    "`n_iter=1`": {"n_iter": 1},
+    "`n_iter=0`: no neighbours": {"n_iter": 0},
+    "No projection": None,
 }
 
 
@@ -93,7 +97,7 @@ def print_table(heading, rows):
 
 
 def compare(folder):
-    methods = {name: (make(n_jobs=-1), metric) for name, (make, metric) in METHODS.items()}
+    methods = {name: (make(n_jobs=-1), metric) for name, (make, metric, _) in METHODS.items()}
     methods["Colour histogram"] = baseline(color_histogram)
     methods["Local binary patterns"] = baseline(binary_patterns)
     rows = {name: [] for name in methods}
@@ -117,19 +121,60 @@ def compare_parts(folder):
     rows = {name: [] for name in PARTS}
     for load, subfolder, step, r in SETS.values():
         stored, _ = split(*load(folder / subfolder, return_X_y=True), step)
-        images = split(*stored, step - 1)
-        for name, changes in PARTS.items():
-            embedding = type("Variant", (TextonEmbedding,), changes)(n_jobs=-1)
-            inner, queries = describe(embedding, *images)
+        described = describe(TextonEmbedding(adapt=False, n_jobs=-1), *split(*stored, step - 1))
+        for name, options in PARTS.items():
+            inner, queries = described
+            if options is not None:
+                inner, queries = describe(NeighborProjection(**options), *described)
             retriever = Retriever(metric="cosine", n_jobs=-1).fit(*inner)
             scope = min(r, np.bincount(inner[1]).max())  # A batik has four photos left.
             rows[name].append([precision_at_r_scorer(scope)(retriever, *queries)])
     print_table("Inner split (Batik300 at P@4)", rows)
 
 
+def compare_altered(folder):
+    rows, rng = defaultdict(list), np.random.default_rng(0)
+    for load, subfolder, step, r in SETS.values():
+        paths, labels = load(folder / subfolder, return_X_y=True)
+        if subfolder == "corel10k":
+            paths, labels = paths[labels % 5 == 0], labels[labels % 5 == 0]
+        (stored, y), (asked, y_asked) = split(paths, labels, step)
+        images, score = list(map(open_rgb, asked)), precision_at_r_scorer(r)
+        pipeline = make_retrieval_pipeline(n_jobs=-1).fit(stored, y)
+        rows["Clean"].append([score(pipeline, asked, y_asked)])
+        rows["Letterboxed queries"].append(
+            [score(pipeline, [border(x, rng) for x in images], y_asked)]
+        )
+        copies = pipeline[0].transform([jpeg(open_rgb(path), 75) for path in stored])
+        distances = 1 - np.sum(copies * pipeline[1].vectors_, axis=1)
+        is_first = pipeline[1].kneighbors(copies, 1)[0][:, 0] > distances - 1e-4
+        rows["A quality-75 copy is first / within 0.1"].append(
+            [is_first.mean(), np.mean(distances < 0.1)]
+        )
+
+        pipeline.set_params(describe__color=False).fit(stored, y)
+        recoloured = [colourway(image, rng) for image in images]
+        rows["Colourways, `color=False`: right class first"].append(
+            [precision_at_r_scorer(1)(pipeline, recoloured, y_asked)]
+        )
+
+        mixed, sources = from_three_sources(list(map(open_rgb, paths)))
+        (kept, y), (others, y_asked) = split(np.arange(len(paths)), labels, step)
+        pipeline = make_retrieval_pipeline(n_jobs=-1).fit([mixed[i] for i in kept])
+        hits = retrieve(pipeline, [mixed[i] for i in others], r)[1]
+        shares = [
+            np.mean(y[hits] == y_asked[:, None]),
+            np.mean(sources[kept][hits] == sources[others, None]),
+        ]
+        rows["Mixed sources / hits from the query's source"].append(shares)
+    print_table("With every fifth class of Corel-10k", rows)
+
+
+TABLES = {"methods": compare, "parts": compare_parts, "altered": compare_altered}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
-    parser.add_argument("--parts", action="store_true")
+    parser.add_argument("table", nargs="?", choices=TABLES, default="methods")
     arguments = parser.parse_args()
-    (compare_parts if arguments.parts else compare)(arguments.data_folder)
+    TABLES[arguments.table](arguments.data_folder)

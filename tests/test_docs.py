@@ -21,12 +21,22 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md"])
-def test_the_programs_on_a_page_run(page):
+def run_page(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     names = {}
     exec("\n".join(blocks), names)
-    assert names["indices"].shape[1] == 5
+    return names
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md"])
+def test_the_programs_on_a_page_run(page):
+    assert run_page(page)["indices"].shape[1] == 5
+
+
+def test_the_application_page_runs():
+    names = run_page("docs/application.md")
+    assert names["match"].n_points > 20
+    assert names["store"].vectors()[0].tolist() == ["sku-1", "sku-2"]
 
 
 def test_imports_point_down_the_layout():

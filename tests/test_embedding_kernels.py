@@ -41,7 +41,7 @@ def plain_responses(rgb):
     changes += [abs((nw + ne + sw + se) / 2 - (n + e + s + w) + 2 * c)]
     changes += [c - np.max([n, e, s, w], axis=0), np.min([n, e, s, w], axis=0) - c]
     changes += [abs(p[1, 2] - p[1, 0]) + abs(p[2, 1] - p[0, 1]) for p in squares[1:]]
-    others = [np.sqrt(abs(dx) + abs(dy)), dx**2 + dy**2, c, c**2, c**3, *squares[1:, 1, 1]]
+    others = [np.sqrt(abs(dx) + abs(dy) + 0.4), dx**2 + dy**2, c, c**2, c**3, *squares[1:, 1, 1]]
     return block_means(np.array([*np.maximum(changes, 0), *others]))
 
 
@@ -54,8 +54,12 @@ def plain_features(cells):
     variance = np.maximum(second - mean**2, 0)
     skew = third - 3 * mean * variance - mean**3
     y, x = (np.indices(mean.shape) + 1) / np.reshape(cells.shape[1:], (2, 1, 1))
-    features = [*np.sqrt(m[:18] * gain), 2 * root_slope * gain**0.5, squared_slope**0.5 * gain]
-    features += [mean / 128, variance**0.25 * gain**0.5]
+    features = [
+        *np.sqrt((m[:18] + 0.4) * gain),
+        2 * root_slope * gain**0.5,
+        squared_slope**0.5 * gain,
+    ]
+    features += [mean / 128, (variance + 0.4) ** 0.25 * gain**0.5]
     features += [skew / 2 / (abs(skew) + (variance + 16) ** 1.5), *(m[23:] / (abs(m[23:]) + 20))]
     features += [2 * gain**0.25, y / 2, abs(x - 0.5) / 2]
     (p, q), (r, s) = sliding_window_view(cells[[20, 23, 24]], (2, 2), (1, 2)).transpose(
@@ -171,6 +175,8 @@ def test_borders_by_hand(rng):
     assert_allclose(box(([(0, 0), (0, 9)], 255)), [0, 40, 0, 49], atol=0.2)
     nested = box(([(6, 6), (6, 6)], 255), ([(9, 9), (0, 0)], 0))
     assert_allclose(nested, [16, 54, 7, 55], atol=0.3)
+    square = np.pad(np.zeros((20, 20, 3), "u1"), [(20, 20), (20, 20), (0, 0)], constant_values=255)
+    assert content_box(read_only(square)).tolist() == [0, 60, 0, 60]
     disc = np.hypot(*np.indices((60, 60)) - 30) < 20  # A thing on a backdrop is not cut out.
     assert content_box(read_only(np.dstack([255 * disc] * 3).astype("u1"))).tolist() == [
         0,

@@ -19,6 +19,8 @@ from sktexton.index import IndexFileError, PartialIndexWarning, _connection, _up
 from sktexton.index._errors import ReadOnlyError
 from sktexton.index._recipes import Recipe
 
+pytestmark = pytest.mark.filterwarnings("ignore:These are the vectors of an earlier")
+
 TILES = {f"{i // 16}/{i}.png": i for i in (0, 1, 64, 65, 80, 81)}
 PAPERS = ["mth", "mtcd", "tcm", "tfiif"]
 

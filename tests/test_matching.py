@@ -121,6 +121,14 @@ def test_a_featureless_query_gives_look_alikes(index, shape):
     assert [hit.match for hit in hits] == [None] * 8
 
 
+def test_an_identical_file_matches_however_plain(tmp_path):
+    store, ramp = ImageIndex(None, tmp_path / "i.db"), np.indices((50, 80))[1] / 80
+    store.add([ramp], ["ramp"])
+    assert store.search([ramp])[0].match.corners[2] == (80, 50)
+    store.remove(["ramp"])
+    assert store.search([ramp]) == []
+
+
 def test_a_turned_plain_weave_is_found_without_keypoints(tmp_path, rng):
     store, (y, x) = ImageIndex(None, tmp_path / "i.db"), np.indices((200, 200))
     weaves = [Image.fromarray(np.uint8(128 + 60 * np.sin(x / pitch))) for pitch in (2, 4, 8)]
@@ -180,9 +188,14 @@ def test_duplicates(index, photos):
         Image.fromarray(view).save(folder / f"{name}.jpg")
     for name, side, color in [("red", 90, "red"), ("red2", 50, "red"), ("blue", 90, "blue")]:
         Image.new("RGB", (side, side), color).save(folder / f"{name}.png")
+    (folder / "a link.png").symlink_to(folder / "coins.png")
+    for ground in ("white", "yellow"):
+        ImageOps.expand(Image.new("RGB", (40, 40), "red"), 30, ground).save(
+            folder / f"{ground}.png"
+        )
     index.update()
     first, second = ([path.stem for path in group] for group in index.duplicates())
-    assert (first[0], first[-1], set(first[1:])) == ("cat", "small", set(copies))
+    assert (first[0], first[-1], set(first[1:])) == ("cat", "grey", set(copies))
     assert second == ["red", "red2"]
 
 

@@ -33,7 +33,13 @@ def content_box(rgb: np.ndarray) -> np.ndarray:
             n_idle = 0
         elif (n_idle := n_idle + 1) == 2:
             break
-    return box
+    # A plain shape on a plain ground is a picture, and would become a mere swatch.
+    inside = rgb[int(box[0] + 1) : int(box[1]), int(box[2] + 1) : int(box[3])]
+    color = _mean_color(inside[0]) if inside.size else np.zeros(3)
+    for y in range(len(inside) if inside.size else 0):
+        if _deviation(inside[y], color) > PLAIN / 2:
+            return box
+    return np.array([0.0, rgb.shape[0], 0.0, rgb.shape[1]])
 
 
 @kernel

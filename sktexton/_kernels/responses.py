@@ -15,6 +15,8 @@ ROOT_SLOPE, SQUARED_SLOPE, LUMA, LUMA_2, LUMA_3, RED_GREEN, YELLOW_BLUE = range(
 N_RESPONSES = 25
 
 SPAN = 160  # Pixels of a row at a time. With a fixed span, LLVM sees that planes do not overlap.
+# Grey levels. Added before a root, which would magnify the rounding in a smooth area.
+FAINT = float32(0.4)
 ZERO, HALF, QUARTER, ROOT_2 = float32(0), float32(0.5), float32(0.25), float32(2**0.5)
 
 
@@ -91,7 +93,7 @@ def _filter_row(planes: np.ndarray, top: int, left: int, n: int, out: np.ndarray
         out[(SPOTS + 0) * SPAN + x] = max(centre - max(west, east, north, south), ZERO)
         out[(SPOTS + 1) * SPAN + x] = max(min(west, east, north, south) - centre, ZERO)
 
-        out[ROOT_SLOPE * SPAN + x] = np.sqrt(abs(dx) + abs(dy))
+        out[ROOT_SLOPE * SPAN + x] = np.sqrt(abs(dx) + abs(dy) + FAINT)
         out[SQUARED_SLOPE * SPAN + x] = dx * dx + dy * dy
         out[LUMA * SPAN + x] = centre
         out[LUMA_2 * SPAN + x] = centre * centre

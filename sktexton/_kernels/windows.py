@@ -5,6 +5,7 @@ from numpy import float32
 
 from . import kernel
 from .responses import (
+    FAINT,
     HALF,
     LUMA,
     LUMA_2,
@@ -165,7 +166,7 @@ def _normalize(out: np.ndarray) -> None:
             gradient += out[direction * TILE + i]
         gain = float32(1) / gradient
         for plane in range(N_CHANGES):
-            out[plane * TILE + i] = np.sqrt(out[plane * TILE + i] * gain)
+            out[plane * TILE + i] = np.sqrt((out[plane * TILE + i] + FAINT) * gain)
         root_gain = np.sqrt(gain)
         out[CONTRAST * TILE + i] = float32(2) * np.sqrt(root_gain)
         # Together these two tell one strong edge from many weak ones.
@@ -177,7 +178,7 @@ def _normalize(out: np.ndarray) -> None:
         skew = out[LUMA_3 * TILE + i] - mean * (float32(3) * variance + mean * mean)
         spread = np.sqrt(variance + float32(16))
         out[LUMA * TILE + i] = mean * float32(1 / 128)
-        out[LUMA_2 * TILE + i] = np.sqrt(np.sqrt(variance) * gain)
+        out[LUMA_2 * TILE + i] = np.sqrt(np.sqrt(variance + FAINT) * gain)
         out[LUMA_3 * TILE + i] = skew / (float32(2) * (abs(skew) + spread * spread * spread))
         for plane in range(RED_GREEN, RED_GREEN + 2):
             out[plane * TILE + i] /= abs(out[plane * TILE + i]) + float32(20)

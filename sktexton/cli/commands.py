@@ -222,14 +222,14 @@ def grouping_command(function: Any) -> Any:
 def duplicates(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """List the copies of each picture in FOLDER, the best copy first. Nothing is deleted."""
     found = _updated(folder, **options).duplicates()
-    _show_groups(folder, found, "Duplicates", "Best copy", html, style)
+    _show_groups(folder, found, "Duplicates", "Best", html, style)
 
 
 @grouping_command
 def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """Sort the images in FOLDER by look, the most typical of each group first."""
     found = _updated(folder, **options).groups()
-    _show_groups(folder, found, "Groups", "Most typical", html, style)
+    _show_groups(folder, found, "Groups", "Typical", html, style)
 
 
 @main.command()
@@ -302,10 +302,15 @@ def _write(file: Path, page: str) -> None:
 
 
 def _part(source: str | bytes, box: tuple[float, float, float, float]) -> Any:
-    from ..images import open_picture
+    from ..images import ImageError, open_picture
 
     with open_picture(source) as picture:
-        return picture.cropped(box, 500_000)
+        try:
+            return picture.cropped(box, 500_000)
+        except ImageError:
+            raise
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
 
 
 def _query(name: str) -> str | bytes:

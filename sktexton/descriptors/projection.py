@@ -169,7 +169,7 @@ def _lengths(rows: np.ndarray) -> np.ndarray:
 
 def _floor(n_rows: int) -> float:
     """Return the energy, in rows, under which whitening spares an axis, lest it magnify noise."""
-    return 0.7 + 2.6 * n_rows / (n_rows + 30) + n_rows / 4000
+    return 0.7 + 8 * n_rows / (n_rows + 80) + n_rows / 4000
 
 
 def _taper(rank: Any, half: float) -> Any:

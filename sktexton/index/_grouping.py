@@ -1,11 +1,15 @@
 """Sorts a whole index into copies of one picture, or into groups by look."""
 
+import math
 from collections import defaultdict
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from sklearn.cluster import AgglomerativeClustering
+from sklearn.metrics import silhouette_score
 
+from ..descriptors.embedding import is_grey
 from ..matching import Features, find_duplicates
 from ..retrieval import Retriever, without_self
 from ._errors import damaged
@@ -15,11 +19,12 @@ from ._view import View
 
 N_NEAR = 5
 MOST_CLUSTERED = 5000  # Clustering takes quadratic memory. Further images join their nearest.
-GROUP_DISTANCE = 0.75  # The mean cosine distance at which two groups stay apart.
+CUTS = 0.75, 0.6, 0.45, 0.3  # Mean cosine distances at which two groups may stay apart.
+COARSENESS = 0.2  # Many small groups must earn their number with a clearly better silhouette.
 
 
 def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
-    """Return the names in each group, the copy with the most pixels and then bytes first."""
+    """Return the names in each group, the best copy first; of equals, the largest file."""
 
     @lru_cache(maxsize=64)
     def features(image: int) -> Features:
@@ -42,16 +47,26 @@ def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
         if not entry.is_missing:
             files[entry.image].append((-entry.stamp.size, name))
 
-    def content(image: int) -> float:
-        left, top, right, bottom = features(image).box  # A border adds no pixels worth having.
-        return (right - left) * (bottom - top)
+    def flaws(images: set[int]) -> dict[int, tuple[Any, ...]]:
+        """Colour counts most, then pixels inside any border (to a tenth), then having no border."""
+        if len(images) == 1:
+            return dict.fromkeys(images, ())
+        found = {image: features(image) for image in images}
+        inside = {i: (f.box[2] - f.box[0]) * (f.box[3] - f.box[1]) for i, f in found.items()}
+        greys = map(is_grey, store.descriptions(view.key[0], view.recipe, images))
+        most = max(inside.values())
+        return {
+            i: (
+                grey,
+                -round(10 * inside[i] / most),
+                -round(10 * inside[i] / math.prod(found[i].size)),
+            )
+            for i, grey in zip(images, greys, strict=True)
+        }
 
     groups = []
     for images in find_duplicates(ready.tolist(), features, nearest) + waiting:
-        # Areas within a few percent count as equal, and then the larger file has lost less.
-        areas = {image: content(image) if len(images) > 1 else 1 for image in images}
-        most = max(areas.values())
-        copies = sorted((-round(10 * areas[i] / most), *file) for i in images for file in files[i])
+        copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])
         if len(copies) > 1:
             groups.append([copy[-1] for copy in copies])
     return sorted(groups, key=lambda names: (-len(names), names))
@@ -61,12 +76,8 @@ def groups(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
     """Return the names in each group, the largest group and its most typical image first."""
     by_name = view.positions(store.searchable(view.key[0], by_name=True))
     rows = np.random.default_rng(0).permutation(by_name[by_name >= 0])
-    sample, labels = view.vectors[rows[:MOST_CLUSTERED]], np.zeros(len(rows), int)
-    if len(sample) > 1:
-        clusterer = AgglomerativeClustering(
-            None, metric="precomputed", linkage="average", distance_threshold=GROUP_DISTANCE
-        )
-        labels = clusterer.fit_predict(np.maximum(1 - sample @ sample.T, 0))
+    sample = view.vectors[rows[:MOST_CLUSTERED]]
+    labels = _clusters(np.maximum(1 - sample @ sample.T, 0))
     if len(rows) > len(sample):
         retriever = Retriever(1, metric="cosine", n_jobs=n_jobs).fit(sample)
         labels = labels[retriever.kneighbors(view.vectors[rows])[1][:, 0]]
@@ -78,3 +89,20 @@ def groups(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
         typical = view.images[members[np.argsort(-vectors @ vectors.sum(axis=0), kind="stable")]]
         found.append([name for image in typical for name in store.names_of(image)])
     return sorted(filter(None, found), key=lambda names: (-len(names), names))
+
+
+def _clusters(distances: np.ndarray) -> np.ndarray:
+    """Cluster at each of the CUTS, and keep the labels with the best silhouette."""
+    if len(distances) == 1:
+        return np.zeros(1, int)
+    np.fill_diagonal(distances, 0)
+
+    def silhouette(labels: np.ndarray) -> float:
+        is_defined = 0 < labels.max() < len(labels) - 1
+        return silhouette_score(distances, labels, metric="precomputed") if is_defined else 0
+
+    clusterer = AgglomerativeClustering(None, metric="precomputed", linkage="average")
+    found = {
+        cut: clusterer.set_params(distance_threshold=cut).fit_predict(distances) for cut in CUTS
+    }
+    return found[max(CUTS, key=lambda cut: silhouette(found[cut]) + COARSENESS * cut)]

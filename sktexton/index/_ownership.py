@@ -41,7 +41,8 @@ def check_folder(
         n_images = sum(not entry.is_skipped for entry in entries.values())
         raise IndexFileError(
             f"{str(store.file)!r} is the index of {owner}. Its {n_images} images are kept. Give "
-            f"{str(folder)!r} an index of its own, or drop them with `sktexton index --prune`."
+            f"{str(folder)!r} an index of its own, or drop them with "
+            f'`sktexton index "{folder}" --index "{store.file}" --prune`.'
         )
 
 

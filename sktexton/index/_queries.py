@@ -22,6 +22,7 @@ class Query:
     description: np.ndarray
     path: str | None  # Only a query that is given by its path can be a stored file.
     digest: bytes
+    is_whole: bool
     matching: MatchQuery | None
 
 
@@ -30,11 +31,11 @@ def read_query(
 ) -> Query:
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     with open_picture(source, position) as picture, ExitStack() as stack:
-        digest = picture.digest() if path else b""
+        digest = picture.digest() if path or match else b""
         if box is not None:
             picture = stack.enter_context(open_picture(picture.cropped(box, BOX_PIXELS)))
         matching = MatchQuery.of(picture) if match else None
-        return Query(recipe.describe(picture), path, digest, matching)
+        return Query(recipe.describe(picture), path, digest, box is None, matching)
 
 
 class OwnFiles:

@@ -57,7 +57,10 @@ class Snapshot:
                 f"The files of the index {name} are out of reach, or not yet read.{task} "
                 "Bring them back and run `sktexton index FOLDER`, or add --prune to drop them."
             )
-        return f"The index {name} holds no images{' yet' if status.pending else ''}."
+        message = f"The index {name} holds no images{' yet' if status.pending else ''}."
+        if patterns := store.get("exclude"):
+            message += f" It excludes {patterns}, until `sktexton index FOLDER --reset-exclude`."
+        return message
 
     def hits(
         self,
@@ -100,6 +103,13 @@ class Snapshot:
         hits = matches_first(
             asked, list(alike), stored, left_out, n_hits, nearest if has_one else None
         )
+        # A blank or smooth picture has no keypoints, but its very bytes are proof enough.
+        for each in liked:
+            for image in store.images_with(each.digest) if each.is_whole else ():
+                if image in hits and hits[image] is None and each.matching:
+                    width, height = each.matching.features.size
+                    whole = Match(((0, 0), (width, 0), (width, height), (0, height)), 0)
+                    hits = {image: whole} | hits | {image: whole}
         return [(image, distance(image), match) for image, match in hits.items()]
 
 

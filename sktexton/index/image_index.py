@@ -186,6 +186,8 @@ class ImageIndex:
         like = as_image_list(like)
         unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
         with self._searching(match) as (store, snapshot):
+            if self.folder is None and not snapshot.status(store).searchable:
+                return []
             recipe = snapshot.recipe(store)
             match = match and recipe.is_embedding
             liked = [
@@ -211,10 +213,14 @@ class ImageIndex:
         Returns
         -------
         groups : list of lists of paths, or of ids in a store with no folder
-            The largest group is first. In each, the best copy is: that with the most pixels
-            within any border, and then the largest file.
+            The largest group is first. In each, the best copy is: in colour, with the most
+            pixels inside any border, with no border, and then the largest file. A link and its
+            target count as one file.
         """
-        return self._grouped(_grouping.duplicates, needs_keypoints=True)
+        groups = self._grouped(_grouping.duplicates, needs_keypoints=True)
+        if self.folder is not None:
+            groups = [group for group in map(_without_links, groups) if len(group) > 1]
+        return groups
 
     def groups(self) -> list[list[Any]]:
         """Sort all the images by look, with no number of groups to choose.
@@ -231,6 +237,8 @@ class ImageIndex:
         with self._reading() as (store, snapshot):
             if snapshot.has_old_vectors:
                 names, vectors = store.old_vectors()
+                message = "These are the vectors of an earlier sktexton, until an update completes."
+                warnings.warn(message, PartialIndexWarning, stacklevel=2)
             else:
                 view = snapshot.view(store, COLOR)[0]
                 images = {n: e.image or 0 for n, e in store.entries().items() if not e.is_missing}
@@ -311,6 +319,16 @@ class ImageIndex:
         if text := " and ".join(f"{n:,} {state}" for n, state in gaps if n):
             message = (
                 f"This answer is partial: it covers {status.searchable:,} images, and leaves out "
-                f"{text}. `sktexton index FOLDER` completes the index."
+                f"{text}."
             )
             warnings.warn(message, PartialIndexWarning, stacklevel=3)
+
+
+def _without_links(paths: list[Path]) -> list[Path]:
+    """Keep one path to each file, its own if that is there: deleting it would break the links."""
+    kept: dict[str, Path] = {}
+    for path in paths:
+        target = os.path.realpath(path)
+        if target not in kept or not path.is_symlink():
+            kept[target] = path
+    return list(kept.values())

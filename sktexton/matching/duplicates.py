@@ -12,8 +12,9 @@ from .geometry import alignments
 FEWEST_SHARED, N_CANDIDATES = 2, 6  # Equal keys that make a candidate; candidates for an image.
 N_FOLLOWING = 4  # Images with one key are each paired with the next few, not with all.
 FEW_POINTS = 60  # An image with fewer may share no key with its copy.
-LEAST_SHARE, LEAST_LIKENESS, LEAST_SPREAD = 0.5, 0.85, 0.4
-MOST_SKEW = 0.03  # A copy is turned, resized and cut, but not seen from another side.
+# A copy lies wholly within its original, and shows half of it or more.
+LEAST_SHARES, LEAST_LIKENESS, LEAST_SPREAD, LEAST_SURE = (0.5, 0.95), 0.88, 0.45, 0.4
+MOST_STRAY = 0.8  # Pixels. In another photo, points stray further from a mere turn and zoom.
 # Cosine distances. Blank sketches always agree, so without keypoints the look must agree too.
 NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.03
 
@@ -68,9 +69,14 @@ def _is_copy(a: Features, b: Features) -> bool:
     for alignment in alignments(a, b):
         overlap, places = alignment.overlap, alignment.pairs
         x, y = (places - places.mean(axis=0)).T
-        skew = np.median(abs(y - x * np.vdot(x, y) / np.vdot(x, x))) / np.median(abs(y))
-        is_whole = skew <= MOST_SKEW and min(overlap.shares) >= LEAST_SHARE
-        if is_whole and overlap.likeness >= LEAST_LIKENESS and overlap.spread >= LEAST_SPREAD:
+        zoom = np.vdot(x, y) / np.vdot(x, x)
+        if (
+            np.median(abs(y - x * zoom)) <= MOST_STRAY * max(abs(zoom), 1)
+            and alignment.n_sure >= LEAST_SURE * len(places)
+            and np.all(np.sort(overlap.shares) >= LEAST_SHARES)
+            and overlap.likeness >= LEAST_LIKENESS
+            and overlap.spread >= LEAST_SPREAD
+        ):
             return True
     return False
 

@@ -18,7 +18,7 @@ from ..images import Picture, read_only
 # A small image is enlarged towards the first area. A large one keeps up to the second, and has
 # more points, so that a detail of a scan can be found as well as the whole.
 LEAST_AREA, MOST_AREA, MOST_ZOOM, LONGEST_SIDE = 384 * 256, 768 * 768, 2.0, 4000
-N_POINTS, GROWTH = 300, 0.75  # At the least area; and the power of the area that they grow with.
+N_POINTS, GROWTH = 300, 0.82  # At the least area; and the power of the area that they grow with.
 CELL = 48  # Pixels. Strong blobs that crowd one cell give way to fainter ones elsewhere.
 SKETCH_SIDE = 32
 # A query is not stored, so it can have more of both.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from ..images import ImageError, ImageSource
 from ..index import Hit, Match
@@ -35,7 +36,9 @@ def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> lis
     matches: list[Card] = []
     alike: list[Card] = []
     for hit in hits:
-        fact = f"{hit.match.n_points} points" if hit.match else f"distance {hit.distance:.3f}"
+        fact = f"distance {hit.distance:.3f}"
+        if hit.match:
+            fact = f"{hit.match.n_points} points" if hit.match.n_points else "identical"
         (matches if hit.match else alike).append(
             Card(str(hit.path), hit.id, f"#{hit.rank}", fact, hit.match)
         )
@@ -64,7 +67,7 @@ def group_sections(folder: Path, groups: list[list[Path]], first: str) -> list[S
             rest = f"{len(groups) - len(sections):,} more groups"
             return [*sections, Section(rest, [], "The command prints them all.")]
         cards = [
-            Card(path, path.relative_to(folder).as_posix(), "" if i else first)
+            Card(path, path.relative_to(folder).as_posix(), first if i == 0 else "")
             for i, path in enumerate(paths[:MOST_IN_A_GROUP])
         ]
         note = f"The first {len(cards)} are shown." if len(cards) < len(paths) else ""
@@ -75,8 +78,23 @@ def group_sections(folder: Path, groups: list[list[Path]], first: str) -> list[S
 
 def render(title: str, sections: list[Section]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
-    environment.filters |= {"inline": _inline, "printable": printable}
+    environment.filters |= {"inline": _inline, "within": _within, "printable": printable}
     return environment.get_template("page.html").render(title=title, sections=sections)
+
+
+def _within(corners: Any, size: tuple[int, int]) -> list[list[float]]:
+    """Cut an outline to the image, one edge at a time: a query may show more than its match."""
+    points = np.array(corners, float)
+    for axis, sign, edge in [(0, 1, 0), (1, 1, 0), (0, -1, size[0]), (1, -1, size[1])]:
+        kept = []
+        for start, stop in zip(points, np.roll(points, -1, axis=0), strict=True):
+            here, there = sign * (start[axis] - edge), sign * (stop[axis] - edge)
+            if here >= 0:
+                kept.append(start)
+            if here * there < 0:
+                kept.append(start + (stop - start) * here / (here - there))
+        points = np.reshape(kept, (-1, 2))
+    return points.round(1).tolist()
 
 
 def _inline(source: ImageSource) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.borders import content_box
-from ..._kernels.colors import N_COLORS, soft_colors
+from ..._kernels.colors import N_COLORS, N_LEVELS, soft_colors
 from ..._kernels.pooling import residuals, sum_by_texton
 from ..._kernels.resampling import blur, lanczos_taps, opponent_planes
 from ..._kernels.responses import cell_responses, halve
@@ -98,6 +98,12 @@ def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> list[np.ndarray]
     cells = cell_responses(planes)
     large = window_tiles(halve(cells), 1)
     return [window_tiles(cells, 2), large, pattern_tiles(large)]
+
+
+def is_grey(codes: np.ndarray) -> bool:
+    """Tell whether an image's colours stay the same when its channels change places."""
+    colors = codes[:N_COLORS].reshape(N_LEVELS, N_LEVELS, N_LEVELS).astype(int)
+    return bool(abs(colors - colors.transpose(1, 2, 0)).max() <= 1)
 
 
 def to_vectors(codes: np.ndarray, color: bool) -> np.ndarray:

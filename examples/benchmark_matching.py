@@ -1,0 +1,225 @@
+"""Score and time matching through the index, beside OpenCV's SIFT and a perceptual hash.
+
+Usage: python examples/benchmark_matching.py DATA_FOLDER [SECTION ...]
+
+Each query is an altered stored picture. It is answered rightly if that picture, or for batik its
+cloth, comes first. No labels are used but to score. It needs the "bench" extra.
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from alterations import COPIES, QUERIES, open_rgb, phone
+from benchmark import decode, decode_all, race
+from threadpoolctl import threadpool_limits
+
+from sktexton import ImageIndex
+from sktexton.datasets import load_batik300, load_corel, load_wang
+
+N_QUERIES = 50  # Of each kind.
+
+
+class Ours:
+    def __init__(self, images, n_jobs=1):
+        self.scratch = tempfile.TemporaryDirectory()
+        self.index = ImageIndex(None, Path(self.scratch.name, "index.db"), n_jobs=n_jobs)
+        self.index.add(images, list(map(str, range(len(images)))))
+
+    def first(self, image):
+        return int(self.index.search([image])[0].id)
+
+
+class Sift:
+    """RootSIFT, 400 points, an inverted file of 4,096 learned words, and RANSAC on the best 20."""
+
+    def __init__(self, paths):
+        import cv2
+        from sklearn.cluster import MiniBatchKMeans
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        cv2.setNumThreads(1)
+        self.cv2, self.sift = cv2, cv2.SIFT_create(400)
+        self.stored = [self.describe(open_rgb(path)) for path in paths]
+        sample = np.vstack([values[::8] for _, values in self.stored])
+        self.words = MiniBatchKMeans(4096, init="random", n_init=1, max_iter=2, random_state=0).fit(
+            sample
+        )
+        counts = [self.count(values) for _, values in self.stored]
+        self.weighting = TfidfTransformer(sublinear_tf=True).fit(counts)
+        self.inverted = self.weighting.transform(counts).T.tocsr()
+
+    def describe(self, image):
+        points, values = self.sift.detectAndCompute(np.asarray(image.convert("L")), None)
+        values = values if points else np.ones((1, 128), np.float32)
+        return np.float32([p.pt for p in points] or [(0, 0)]), np.sqrt(
+            values / values.sum(1)[:, None]
+        )
+
+    def count(self, values):
+        return np.bincount(self.words.predict(values), minlength=4096)
+
+    def first(self, image):
+        places, values = self.describe(image)
+        votes = (self.weighting.transform([self.count(values)]) @ self.inverted).toarray()[0]
+
+        def n_agreeing(i):
+            cosines = values @ self.stored[i][1].T
+            best = cosines.argmax(axis=1)
+            is_mutual = cosines.argmax(axis=0)[best] == np.arange(len(best))
+            if is_mutual.sum() < 4:
+                return 0
+            pairs = places[is_mutual], self.stored[i][0][best[is_mutual]]
+            return np.count_nonzero(self.cv2.findHomography(*pairs, self.cv2.USAC_FAST, 4)[1])
+
+        return max(np.argsort(-votes)[:20], key=n_agreeing)
+
+
+class Hash:
+    def __init__(self, paths):
+        from imagehash import phash
+
+        self.bits = lambda image: phash(image).hash.ravel()
+        self.stored = np.array([self.bits(open_rgb(path)) for path in paths])
+
+    def first(self, image):
+        return np.sum(self.stored != self.bits(image), axis=1).argmin()
+
+
+def decode_seconds(folder):
+    paths = load_wang(folder / "wang").data[::10]
+    return race(lambda: decode_all(paths))[0] / len(paths)
+
+
+def score(name, make, paths, truth, unit):
+    start, rng = time.process_time(), np.random.default_rng(0)
+    engine = make(list(paths))
+    building, searching, shares = time.process_time() - start, 0, []
+    for alter in QUERIES.values():
+        chosen = rng.choice(len(paths), N_QUERIES, replace=False)
+        queries = [alter(open_rgb(paths[i]), rng) for i in chosen]
+        start = time.process_time()
+        shares.append(np.mean(truth[list(map(engine.first, queries))] == truth[chosen]))
+        searching += (time.process_time() - start) / N_QUERIES / len(QUERIES)
+    costs = f"{building / len(paths) / unit:.0f} / {searching / unit:.0f}"
+    print(f"| {name} | {' | '.join(f'{100 * s:.0f}' for s in shares)} | {costs} |", flush=True)
+
+
+def finding(folder, sets):
+    print(f"| | {' | '.join(QUERIES)} | Decodes to index / to search |")
+    wang = load_wang(folder / "wang").data
+    Ours(wang[:3]).first(wang[0])  # Load the compiled loops.
+    with threadpool_limits(1):
+        for name, make, (paths, truth) in sets:
+            score(
+                name,
+                make,
+                paths,
+                np.arange(len(paths)) if truth is None else truth,
+                decode_seconds(folder),
+            )
+
+
+def peers(folder):
+    wang = load_wang(folder / "wang").data, None
+    batik = load_batik300(folder / "batik300", return_X_y=True)
+    engines = {"sktexton": Ours, "SIFT": Sift, "pHash": Hash}
+    sets = {"Wang": wang, "Batik300": batik}
+    finding(folder, [(f"{s}, {e}", engines[e], sets[s]) for s in sets for e in engines])
+
+
+def corel(folder):
+    finding(folder, [("Corel-10k, sktexton", Ours, (load_corel(folder / "corel10k").data, None))])
+
+
+def libraries(folder):
+    import cv2
+    from skimage.feature import SIFT
+
+    cv2.setNumThreads(1)
+    greys = [np.asarray(open_rgb(p).convert("L")) for p in load_wang(folder / "wang").data[::200]]
+    jobs = {
+        "OpenCV": lambda: [cv2.SIFT_create(300).detectAndCompute(grey, None) for grey in greys],
+        "scikit-image": lambda: [SIFT().detect_and_extract(grey) for grey in greys],
+    }
+    for name, seconds in zip(jobs, race(*jobs.values(), rounds=1), strict=True):
+        print(f"{name}'s SIFT alone: {seconds / len(greys) / decode_seconds(folder):.0f} decodes")
+
+
+def verdicts(folder):
+    paths, cloths = load_batik300(folder / "batik300", return_X_y=True)
+    rng, stocked, absent = np.random.default_rng(0), [], []
+    for half in (0, 1):
+        is_stored = cloths % 2 == half
+        engine = Ours(paths[is_stored])
+        for path, cloth in zip(paths, cloths, strict=True):
+            hit = engine.index.search([phone(open_rgb(path), rng)], 1)[0]
+            is_right = cloths[is_stored][int(hit.id)] == cloth
+            (stocked if cloth % 2 == half else absent).append(
+                bool(hit.match) and (is_right or cloth % 2 != half)
+            )
+    print(
+        f"A verdict for {np.mean(stocked):.1%} of phone photos of stocked cloths, "
+        f"and for {np.mean(absent):.1%} of absent"
+    )
+
+
+def patches(folder):
+    rng, photos = np.random.default_rng(0), load_wang(folder / "wang").data
+    tiles = np.array([decode(path)[:256, :256] for path in rng.permutation(photos)[: 9 * 40]])
+    mosaics = tiles.reshape(40, 3, 3, 256, 256, 3).swapaxes(2, 3).reshape(40, 768, 768, 3)
+    engine, placed = Ours(mosaics), []
+    for i, (x, y) in enumerate(rng.integers(640, size=(120, 2))):
+        hit = engine.index.search([mosaics[i % 40, y : y + 128, x : x + 128]], 1)[0]
+        corners = np.add((x, y), [(0, 0), (128, 0), (128, 128), (0, 128)])
+        is_found = hit.id == str(i % 40) and hit.match is not None
+        placed.append(is_found and np.hypot(*(hit.match.corners - corners).T).max() <= 8)
+    print(
+        f"A 128-pixel patch of a 768-pixel mosaic is found within 8 pixels: {np.mean(placed):.1%}"
+    )
+
+
+def duplicates(folder):
+    rng = np.random.default_rng(0)
+    paths = [*load_wang(folder / "wang").data[::2], *load_batik300(folder / "batik300").data]
+    with tempfile.TemporaryDirectory() as scratch:
+        for i, path in enumerate(paths):
+            shutil.copy(path, Path(scratch, f"{Path(path).stem}.jpg"))
+            if i % 4 == 0:
+                copy = COPIES[i // 4 % len(COPIES)](open_rgb(path), rng)
+                copy.save(Path(scratch, f"{Path(path).stem}.copy.jpg"), quality=90)
+        index = ImageIndex(scratch)
+        index.update()
+        groups = [[path.name.split(".")[0] for path in group] for group in index.duplicates()]
+    n_found = sum(len(group) - len(set(group)) for group in groups)
+    mixed = [sorted(set(group)) for group in groups if len(set(group)) > 1]
+    print(f"Planted copies found: {n_found} of {len(paths) // 4}. Groups with others: {mixed}")
+
+
+def look_alikes(folder):
+    paths, labels = load_wang(folder / "wang", return_X_y=True)
+    is_query = np.arange(len(paths)) % 5 == 0
+    index = Ours(paths[~is_query], n_jobs=-1).index
+    for match in (False, True):
+        hits = [
+            [int(hit.id) for hit in index.search([path], 20, match=match)]
+            for path in paths[is_query]
+        ]
+        precision = np.mean(labels[~is_query][hits] == labels[is_query, None])
+        print(f"Wang P@20, held-out queries, match={match}: {precision:.1%}")
+
+
+SECTIONS = {
+    f.__name__: f for f in (peers, corel, libraries, verdicts, patches, duplicates, look_alikes)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_folder", type=Path)
+    parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
+    arguments = parser.parse_args()
+    for name in arguments.sections or SECTIONS:
+        SECTIONS[name](arguments.data_folder)
