@@ -1,5 +1,7 @@
 """Figures on the real image sets. These run when SKTEXTON_DATA names their folder."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,21 +11,28 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 from sktexton import (
+    ImageIndex,
     KNNReRanker,
     MTCDTransformer,
+    NeighborProjection,
     Retriever,
     TextonEmbedding,
     make_retrieval_pipeline,
     read_image,
     retrieve,
 )
-from sktexton.datasets import load_batik300, load_wang
+from sktexton.datasets import load_batik300, load_corel, load_wang
 from sktexton.metrics import precision_at_r_scorer
 
 
 @pytest.fixture(scope="module")
 def wang(data_folder):
     return load_wang(data_folder / "wang", return_X_y=True)
+
+
+@pytest.fixture(scope="module")
+def corel(data_folder):
+    return load_corel(data_folder / "corel10k", return_X_y=True)
 
 
 @pytest.fixture(scope="module")
@@ -66,15 +75,35 @@ def test_tuning_on_batik(batik):
 
 @pytest.mark.parametrize(
     ("name", "step", "r", "floors"),
-    [("wang", 5, 20, (0.78, 0.80, 0.93)), ("batik", 6, 5, (0.99, 0.99, 0.995))],
+    [
+        ("corel", 10, 12, (0.75, 0.76, 0.895)),
+        ("wang", 5, 20, (0.895, 0.905, 0.925)),
+        ("batik", 6, 5, (0.99, 0.99, 0.995)),
+    ],
 )
 def test_the_embedding_on_held_out_queries(request, name, step, r, floors):
     paths, y = request.getfixturevalue(name)
     is_query = np.arange(len(y)) % step == 0
-    X = TextonEmbedding(n_jobs=2).fit(paths[~is_query]).transform(paths)
+    X = TextonEmbedding(adapt=False, n_jobs=2).transform(paths)
+    X = NeighborProjection().fit(X[~is_query]).transform(X)
     for refine, floor in zip((None, "graph", "labels"), floors, strict=True):
         ranker = make_retrieval_pipeline(refine=refine)[-1].fit(X[~is_query], y[~is_query])
         assert precision_at_r_scorer(r)(ranker, X[is_query], y[is_query]) >= floor
+
+
+def test_batik_from_mixed_sources(batik):
+    files = [io.BytesIO() for _ in batik[0]]
+    for i, (path, file) in enumerate(zip(batik[0], files, strict=True)):
+        side, quality = [(128, 100), (128, 50), (76, 75)][i % 7 % 3]
+        image = Image.fromarray(read_image(path)).resize((side, side), Image.LANCZOS)
+        image.save(file, "JPEG", quality=quality)
+    assert precision_at_r_scorer(5)(make_retrieval_pipeline().fit(files, batik[1]), None) >= 0.95
+
+
+def test_other_photos_of_a_cloth_are_not_duplicates(batik, tmp_path):
+    store = ImageIndex(None, tmp_path / "i.db")
+    store.add(batik[0][:120], list(batik[0][:120]))
+    assert store.duplicates() == []
 
 
 @pytest.mark.parametrize("n_stored", [30, 300])

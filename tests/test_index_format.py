@@ -15,9 +15,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from sktexton import ImageIndex, make_retrieval_pipeline
+from sktexton.descriptors.embedding import encode
+from sktexton.images import open_picture
 from sktexton.index import IndexFileError, PartialIndexWarning, _connection, _update
 from sktexton.index._errors import ReadOnlyError
 from sktexton.index._recipes import Recipe
+from sktexton.matching import Features, features_of
+from sktexton.matching.geometry import find_match
 
 pytestmark = pytest.mark.filterwarnings("ignore:These are the vectors of an earlier")
 
@@ -174,3 +178,14 @@ def test_a_migration_that_is_killed_at_random_points_loses_nothing(golden, tmp_p
         assert index.update().added == 0
         assert_allclose(index.vectors()[1], whole.vectors()[1], atol=1e-5)
     assert n_killed >= 5
+
+
+def test_what_format_2_stores_of_an_image_has_not_changed(samples):
+    """A failure here means that stored indexes no longer fit their queries."""
+    stored = np.load(Path(__file__).parent / "golden/format-2-image.npz")
+    with open_picture(samples[0][70]) as picture:
+        assert abs(encode(picture) - stored["description"].astype(int)).mean() < 0.05
+        query = features_of(picture)
+    found = find_match(query, Features.from_bytes(stored["keypoints"].tobytes()))
+    assert found.n_sure > 0.6 * len(query.points)
+    assert_allclose(found.matrix, np.eye(3), atol=0.1)
