@@ -17,7 +17,7 @@ from ._view import N_NEAR, View
 DRIFT = 0.02  # The share of the collection that may come or go before the adaptation is refitted.
 # While files are still being read, a rough fit has to do: it is redone at each fourfold growth.
 ROUGH_GROWTH, ROUGH_LIMIT = 4, 1000
-BATCH_SIZE = 2048
+BATCH_SIZE = 512
 
 
 def adapt(
@@ -103,8 +103,8 @@ def _link(view: View, is_new: np.ndarray, n_jobs: int | None) -> np.ndarray:
             is_changed[rows] = True
 
     retriever, broken = view.retriever(n_jobs).fit(view.vectors), np.flatnonzero(is_broken)
-    for start in range(0, len(broken), 4 * BATCH_SIZE):
-        rows = broken[start : start + 4 * BATCH_SIZE]
+    for start in range(0, len(broken), 16 * BATCH_SIZE):
+        rows = broken[start : start + 16 * BATCH_SIZE]
         distances, indices = without_self(
             retriever.kneighbors(view.vectors[rows], N_NEAR + 1), rows
         )

@@ -49,8 +49,10 @@ class Writer:
         """Commit the rows so far, and then make them searchable."""
         self.store.commit(stay=True)
         images = self.store.searchable(self.descriptor)
-        for view in self.views:
+        for view in reversed(self.views):
             adapt(self.store, view, images, self.n_jobs, is_final)()
+            if is_final:
+                self.views.pop()  # Its vectors are large, and there is more work to come.
             self.store.commit(stay=True)
         file_keypoints(self.store, is_final)
 

@@ -10,6 +10,8 @@ from .._validation import check_integer, check_number, check_positive, check_see
 from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
 
+FEW_VOTERS = 200
+
 
 class LabelReRanker(ReRanker):
     """Re-rank the top `K` hits by how likely the query is to be of their class.
@@ -32,7 +34,7 @@ class LabelReRanker(ReRanker):
         The ridge penalty. Raise it if many labels are wrong.
     gamma : float, default=1.0
         How quickly a vote fades with distance, relative to the vectors' total variance.
-    balance : float, default=0.25
+    balance : float, default=0.35
         A class's votes are divided by its size to this power.
     weight : float, default=4.0
         What the whole vote takes off a distance, in units of the spread of the `K` distances.
@@ -68,7 +70,7 @@ class LabelReRanker(ReRanker):
         *,
         alpha: float = 0.1,
         gamma: float = 1.0,
-        balance: float = 0.25,
+        balance: float = 0.35,
         weight: float = 4.0,
         max_samples: int = 10_000,
         random_state: Any = 0,
@@ -103,7 +105,9 @@ class LabelReRanker(ReRanker):
 
         features = _compress(X[voters])
         self._mean = features.mean(axis=0)
-        gamma = self.gamma / (float(features.var(axis=0).sum()) or 1.0)
+        # Few voters need a wider kernel, or a small class's vote reaches too few queries.
+        gamma = self.gamma * len(voters) / (len(voters) + FEW_VOTERS)
+        gamma /= float(features.var(axis=0).sum()) or 1.0
         self.ridge_ = KernelRidge(self.alpha, kernel="rbf", gamma=gamma)
         self.ridge_.fit(features - self._mean, targets)
         return self
