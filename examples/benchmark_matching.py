@@ -202,7 +202,8 @@ def duplicates(folder):
 def look_alikes(folder):
     paths, labels = load_wang(folder / "wang", return_X_y=True)
     is_query = np.arange(len(paths)) % 5 == 0
-    index = Ours(paths[~is_query], n_jobs=-1).index
+    engine = Ours(paths[~is_query], n_jobs=-1)
+    index = engine.index
     for match in (False, True):
         hits = [
             [int(hit.id) for hit in index.search([path], 20, match=match)]

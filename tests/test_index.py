@@ -118,7 +118,7 @@ def test_a_grown_index_is_the_pipeline_with_its_graph(tmp_path, samples, decoded
     pipeline = make_retrieval_pipeline(refine="graph").fit(paths[:290])
     query = tiles[70][::-1]
     expected = [paths[i] for i in retrieve(pipeline, [query])[1][0]]
-    assert [hit.path for hit in index.search([query])] == expected
+    assert [hit.path for hit in index.search([query], match=False)] == expected
 
     # Too few changes for a refit: the graph is mended in place, to what a search would find.
     paths[7].unlink()

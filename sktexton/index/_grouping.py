@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import silhouette_score
 
-from ..descriptors.embedding import is_grey
+from ..descriptors.embedding import color_likeness, is_grey
 from ..matching import Features, find_duplicates
 from ..retrieval import Retriever, without_self
 from ._errors import damaged
@@ -18,6 +18,7 @@ from ._store import Store
 from ._view import View
 
 N_NEAR = 5
+SAME_COLORS = 0.88
 MOST_CLUSTERED = 5000  # Clustering takes quadratic memory. Further images join their nearest.
 CUTS = 0.75, 0.6, 0.45, 0.3  # Mean cosine distances at which two groups may stay apart.
 COARSENESS = 0.2  # Many small groups must earn their number with a clearly better silhouette.
@@ -39,6 +40,11 @@ def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
         hits = view.retriever(n_jobs).fit(view.vectors).kneighbors(view.vectors[rows], N_NEAR + 1)
         distances, others = without_self(hits, rows)
         return distances, view.images[others]
+
+    def same_colors(a: int, b: int) -> bool:
+        """Keypoints are blind to colour, but another colourway is no copy. A grey one is."""
+        codes = store.descriptions(view.key[0], view.recipe, (a, b))
+        return any(map(is_grey, codes)) or color_likeness(*codes) >= SAME_COLORS
 
     ready = np.intersect1d(view.images, store.column("SELECT id FROM images WHERE has_keypoints"))
     waiting = [{image} for image in np.setdiff1d(view.images, ready).tolist()]
@@ -65,7 +71,7 @@ def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
         }
 
     groups = []
-    for images in find_duplicates(ready.tolist(), features, nearest) + waiting:
+    for images in find_duplicates(ready.tolist(), features, nearest, same_colors) + waiting:
         copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])
         if len(copies) > 1:
             groups.append([copy[-1] for copy in copies])

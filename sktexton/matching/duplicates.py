@@ -23,6 +23,7 @@ def find_duplicates(
     images: Iterable[int],
     features: Callable[[int], Features],
     nearest: Callable[[list[int]], tuple[np.ndarray, np.ndarray]],
+    same_colors: Callable[[int, int], bool],
 ) -> list[set[int]]:
     """Return groups of images, single ones included.
 
@@ -37,7 +38,7 @@ def find_duplicates(
         if len(codes) < FEW_POINTS:
             plain.append(image)
     for a, b in _candidates(np.concatenate(keys)).tolist():
-        if not groups.connected(a, b) and _is_copy(features(a), features(b)):
+        if not groups.connected(a, b) and same_colors(a, b) and _is_copy(features(a), features(b)):
             groups.merge(a, b)
     for a, distances, others in zip(plain, *nearest(plain), strict=True) if plain else ():
         for distance, b in zip(distances, others.tolist(), strict=True):

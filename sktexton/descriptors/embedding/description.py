@@ -106,6 +106,11 @@ def is_grey(codes: np.ndarray) -> bool:
     return bool(abs(colors - colors.transpose(1, 2, 0)).max() <= 1)
 
 
+def color_likeness(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the overlap of two images' colour histograms, from 0 to 1."""
+    return float(a[:N_COLORS] / 127 @ b[:N_COLORS] / 127)
+
+
 def to_vectors(codes: np.ndarray, color: bool) -> np.ndarray:
     """Turn rows of codes into float32 vectors of unit length."""
     kept = slice(None) if color else slice(-_LENGTHS[-1], None)
