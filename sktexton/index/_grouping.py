@@ -70,7 +70,7 @@ def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
             for i, grey in zip(images, greys, strict=True)
         }
 
-    groups = []
+    groups: list[list[Any]] = []
     for images in find_duplicates(ready.tolist(), features, nearest, same_colors) + waiting:
         copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])
         if len(copies) > 1:
