@@ -97,7 +97,7 @@ def print_table(heading, rows):
 
 
 def compare(folder):
-    methods = {name: (make(n_jobs=-1), metric) for name, (make, metric, _) in METHODS.items()}
+    methods = {name: (m.descriptor(n_jobs=-1), m.metric) for name, m in METHODS.items()}
     methods["Colour histogram"] = baseline(color_histogram)
     methods["Local binary patterns"] = baseline(binary_patterns)
     rows = {name: [] for name in methods}

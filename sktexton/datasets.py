@@ -58,17 +58,25 @@ def load_samples(*, return_X_y: bool = False) -> Any:
     >>> print(samples.data.shape, samples.target_names[samples.target[0]])
     (192, 96, 96, 3) brick
     """
+    pictures = sample_pictures()
+    tiles = np.vstack([tiles_of(picture, TILE_SIZE) for picture in pictures.values()])
+    target = np.repeat(np.arange(len(pictures)), TILES_A_SIDE**2)
+    return _collection(tiles, target, list(pictures), return_X_y)
+
+
+def sample_pictures() -> dict[str, Image.Image]:
     import skimage.data
     from sklearn.datasets import load_sample_image
 
-    pictures = [getattr(skimage.data, name)() for name in SKIMAGE_PICTURES]
-    pictures += [load_sample_image(f"{name}.jpg") for name in SKLEARN_PICTURES]
-    size = (TILES_A_SIDE * TILE_SIZE,) * 2
-    squares = np.array([ImageOps.fit(Image.fromarray(p).convert("RGB"), size) for p in pictures])
-    grid = squares.reshape(-1, TILES_A_SIDE, TILE_SIZE, TILES_A_SIDE, TILE_SIZE, 3)
-    tiles = grid.swapaxes(2, 3).reshape(-1, TILE_SIZE, TILE_SIZE, 3)
-    target = np.repeat(np.arange(len(pictures)), TILES_A_SIDE**2)
-    return _collection(tiles, target, SKIMAGE_PICTURES + SKLEARN_PICTURES, return_X_y)
+    arrays = {name: getattr(skimage.data, name)() for name in SKIMAGE_PICTURES}
+    arrays |= {name: load_sample_image(f"{name}.jpg") for name in SKLEARN_PICTURES}
+    return {name: Image.fromarray(array).convert("RGB") for name, array in arrays.items()}
+
+
+def tiles_of(picture: Image.Image, side: int) -> np.ndarray:
+    square = np.asarray(ImageOps.fit(picture, (TILES_A_SIDE * side,) * 2))
+    grid = square.reshape(TILES_A_SIDE, side, TILES_A_SIDE, side, 3)
+    return grid.swapaxes(1, 2).reshape(-1, side, side, 3)
 
 
 def load_folder(folder: Folder, *, return_X_y: bool = False) -> Any:

@@ -1,37 +1,15 @@
 """Ready-made pipelines: each descriptor with its own distance."""
 
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection
 from statistics import median
-from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
+from ._methods import METHODS
 from ._validation import check_choice
-from .descriptors import (
-    MTCDTransformer,
-    MTHTransformer,
-    TCMTransformer,
-    TextonEmbedding,
-    TFIIFTransformer,
-)
 from .matching import MatchableEmbedding, MatchReRanker
 from .retrieval import GraphReRanker, LabelReRanker, Retriever
 
-
-class Method(NamedTuple):
-    descriptor: Callable[..., Any]
-    metric: str
-    graph_helps: bool = True  # Whether `GraphReRanker` raises its precision, so an index uses it.
-
-
-METHODS = {
-    "embedding": Method(TextonEmbedding, "cosine"),
-    "mth": Method(MTHTransformer, "weighted_l1"),
-    "mtcd": Method(MTCDTransformer, "modified_canberra"),
-    "tcm": Method(TCMTransformer, "weighted_l1", graph_helps=False),
-    "tfiif": Method(partial(TFIIFTransformer, smooth_iif=True, sublinear_tf=True), "cosine"),
-}
 RERANKERS = {"graph": GraphReRanker, "labels": LabelReRanker}
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
 # camera photos need not be decoded in full.
@@ -79,8 +57,7 @@ def make_retrieval_pipeline(
         check_choice(method, "method, with refine='match',", ["embedding"])
         steps = MatchableEmbedding(n_jobs=n_jobs), MatchReRanker(n_jobs=n_jobs)
         return Pipeline([("describe", steps[0]), ("rank", steps[1])])
-    descriptor, metric, _ = METHODS[method]
-    ranker = Retriever(metric=metric, n_jobs=n_jobs)
+    ranker = Retriever(metric=METHODS[method].metric, n_jobs=n_jobs)
     if refine is not None:
         ranker = RERANKERS[refine](ranker)
-    return Pipeline([("describe", descriptor(n_jobs=n_jobs)), ("rank", ranker)])
+    return Pipeline([("describe", METHODS[method].descriptor(n_jobs=n_jobs)), ("rank", ranker)])

@@ -8,13 +8,14 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from sktexton import ImageIndex, Retriever, pipelines
-from sktexton.cli import commands, main
+from sktexton.cli import main
 from sktexton.datasets import load_folder
 from sktexton.index._connection import writing
 from sktexton.metrics import mean_average_precision_scorer, precision_at_r_scorer
@@ -55,7 +56,6 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"sklearn", "numba", "numpy"}
-    assert list(pipelines.METHODS) == commands.METHODS
 
 
 def test_demo(tmp_path):
@@ -158,7 +158,7 @@ def test_evaluate_agrees_with_the_scorers(folder):
     (folder / "0/cut.png").write_bytes((folder / "0/0.png").read_bytes()[:999])
     report = run_json("evaluate", folder)
     assert "Leave-one-out: 24 queries" in report["protocol"]
-    assert [row["method"] for row in report["results"]] == commands.METHODS
+    assert [row["method"] for row in report["results"]] == list(pipelines.METHODS)
     for row in report["results"]:
         pipeline = pipelines.make_retrieval_pipeline(row["method"]).fit(paths, labels)
         assert row["precision"] == pytest.approx(precision_at_r_scorer(3)(pipeline, None))
@@ -199,6 +199,44 @@ def test_an_error_is_one_line(folder, arguments, cause):
     assert result.exit_code != 0
     assert result.stdout == ""
     assert re.fullmatch(f"(24 added.*\n)?Error: .*{cause}.*\n", result.stderr)
+
+
+def test_a_folder_of_nothing_but_bad_files_is_a_failure():
+    Path("bad").mkdir()
+    assert run_json("index", "bad")["added"] == 0
+    for i in range(25):
+        Path(f"bad/{i}.jpg").touch()
+    lines = run("index", "bad", status=1).stderr.splitlines()
+    assert lines[10:] == [
+        "Skipped 15 more, 25 in all: the file is empty",
+        "Error: Nothing was indexed: every file was skipped.",
+    ]
+
+
+def test_a_name_that_the_output_cannot_encode(folder):
+    shutil.copy(folder / "0/0.png", folder / "布.png")
+    result = CliRunner("cp1252").invoke(main, ["search", "tiles", "tiles/0/0.png", "-n", "1"])
+    assert (result.exit_code, result.stdout[-11:]) == (0, "\\u5e03.png\n")
+
+
+def test_brackets_are_letters_and_stars_are_patterns(folder, monkeypatch, capsys):
+    shutil.copy(folder / "0/0.png", "photo[1].png")
+    shutil.copy(folder / "1/4.png", "photo1.png")
+    assert run_json("search", folder, "photo[1].*")[0]["id"] == "0/0.png"
+    monkeypatch.setattr("click.core.os", SimpleNamespace(name="nt", environ={}))
+    monkeypatch.setattr(sys, "argv", ["sktexton", "search", "tiles", "photo[1].png", "-n", "1"])
+    with pytest.raises(SystemExit):
+        main(prog_name="sktexton")
+    assert capsys.readouterr().out.endswith("0.png\n")
+
+
+def test_an_unexpected_error_can_show_its_traceback(folder, monkeypatch):
+    def fail(*args, **kwargs):
+        raise EOFError("Ran out of input")
+
+    monkeypatch.setattr(ImageIndex, "update", fail)
+    assert re.fullmatch("Error: .*Ran out.*--traceback.*\n", run("index", folder, status=1).stderr)
+    assert "in fail" in run("--traceback", "index", folder, status=1).stderr
 
 
 def test_a_failed_export_spares_the_last_one(folder, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ LAYERS = [
     ["descriptors"],
     ["_kernels"],
     ["images"],
-    ["_threads", "_validation"],
+    ["_methods", "_threads", "_validation"],
 ]
 
 

@@ -239,6 +239,32 @@ def test_a_store_with_no_folder(tmp_path, samples, folder):
     assert len(store.vectors()[0]) == 12
 
 
+def test_hits_steer_a_search_without_their_pictures(tmp_path, samples):
+    store, tiles = ImageIndex(None, tmp_path / "store.db"), samples[0][::4]
+    store.add([*tiles, tiles[20]], [*map(str, range(48)), "copy"])
+    hits = {hit.id: hit for hit in store.search([samples[0][1]], 49)}
+    steered = store.search([samples[0][1], hits["20"]], 49, unlike=[hits["0"]])
+    by_pictures = store.search([samples[0][1], tiles[20]], 49, unlike=[tiles[0]], match=False)
+    marked = ("0", "20", "copy")
+    assert [hit.id for hit in steered] == [hit.id for hit in by_pictures if hit.id not in marked]
+
+
+def test_a_healthy_index_opens_by_a_path_that_is_no_uri(index, folder, monkeypatch):
+    """SQLite refuses the file://host/ address of a Windows share."""
+    monkeypatch.setattr(type(folder), "as_uri", lambda path: f"file://host{path}")
+    assert ImageIndex(folder).update().unchanged == len(ImageIndex(folder).vectors()[0]) == 24
+
+
+def test_a_query_in_another_case_or_unicode_form_is_the_stored_file(index, folder):
+    """A hard link stands in for a file system that ignores both."""
+    (folder / "0/0.png").rename(folder / "0/Caf\xe9.png")
+    index.update()
+    assert len(index.search([folder / "0/Caf\xe9.png"], 99)) == 23
+    if not (folder / "0/CAFE\u0301.PNG").exists():
+        os.link(folder / "0/Caf\xe9.png", folder / "0/CAFE\u0301.PNG")
+    assert len(index.search([folder / "0/CAFE\u0301.PNG"], 99)) == 23
+
+
 def test_bad_files_are_reported_each_time_and_read_once(index, folder, decoded):
     whole = (folder / "0/0.png").read_bytes()
     (folder / "0/0.png").write_bytes(whole[:2000])

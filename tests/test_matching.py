@@ -125,6 +125,7 @@ def test_an_identical_file_matches_however_plain(tmp_path):
     store, ramp = ImageIndex(None, tmp_path / "i.db"), np.indices((50, 80))[1] / 80
     store.add([ramp], ["ramp"])
     assert store.search([ramp])[0].match.corners[2] == (80, 50)
+    assert match_images(ramp, ramp).corners[2] == (80, 50)
     store.remove(["ramp"])
     assert store.search([ramp]) == []
 

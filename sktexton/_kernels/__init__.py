@@ -11,19 +11,21 @@ Three habits let LLVM turn the inner loops into wide vector instructions:
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from ._cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _compile(function: F, **options: Any) -> F:
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return cast(F, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        compiled._cache = KernelCache(function)
+    return cast(F, compiled)
 
 
 def kernel(function: F) -> F:

@@ -3,11 +3,9 @@
 Each command imports what it needs when it runs, so that ``--help`` is instant.
 """
 
-import atexit
-import gc
-import logging
+import signal
 import sys
-import warnings
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,87 +15,25 @@ import click
 import sktexton
 
 from . import terminal
+from .app import main
+from .options import (
+    FILE,
+    IMAGE,
+    METHOD,
+    browser_option,
+    check_box,
+    check_output,
+    check_queries,
+    exclude_option,
+    folder_argument,
+    format_option,
+    index_option,
+    port_option,
+    update_option,
+)
 from .output import replacing
 
-METHODS = ["embedding", "mth", "mtcd", "tcm", "tfiif"]
-FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
-IMAGE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 STANDARD_INPUT = "-"
-
-folder_argument = click.argument(
-    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-index_option = click.option(
-    "--index", "index_file", type=FILE, help="Keep the index here, not in FOLDER/.sktexton.db."
-)
-exclude_option = click.option(
-    "--exclude",
-    metavar="GLOB",
-    multiple=True,
-    help="Leave out matching files and folders, from now on. May be repeated.",
-)
-update_option = click.option("--no-update", is_flag=True, help="Use the index as it is.")
-
-
-def format_option(*extra: str) -> Any:
-    choices = click.Choice(["text", "json", *extra])
-    return click.option("--format", "style", type=choices, default="text", show_default=True)
-
-
-def check_output(context: click.Context, parameter: click.Parameter, path: Path | None) -> Any:
-    """Refuse an output name with the wrong ending, such as a query that landed after --html."""
-    endings = (".html", ".htm") if parameter.name == "html" else (".npz",)
-    if path is not None and path.resolve().suffix.lower() not in endings:
-        raise click.BadParameter(f"{str(path)!r} must end in {endings[0]}.")
-    if path is not None and not path.parent.is_dir():
-        raise click.BadParameter(f"the folder of {str(path)!r} does not exist.")
-    return path
-
-
-def parse_box(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    try:
-        left, top, right, bottom = map(float, text.replace(",", " ").split())
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not four numbers, such as 0,0,200,100.") from None
-    return left, top, right, bottom
-
-
-class OneLineErrors(click.Group):
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        kwargs["standalone_mode"] = False
-        try:
-            sys.exit(super().main(*args, **kwargs))
-        except click.exceptions.NoArgsIsHelpError as error:
-            error.show()
-            sys.exit(error.exit_code)
-        except click.ClickException as error:
-            message, status = error.format_message(), error.exit_code
-        except click.Abort:
-            message, status = "Interrupted.", 130
-        except OSError as error:
-            where = f": {str(error.filename)!r}" if error.filename else ""
-            message, status = f"{error.strerror or error}{where}.", 1
-        except Exception as error:
-            message, status = str(error) or type(error).__name__, 1
-        terminal.note(f"Error: {message}")
-        sys.exit(status)
-
-
-@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(sktexton.__version__)
-def main() -> None:
-    """Search a folder of images by example."""
-    # Collecting garbage among the imports' many objects, and again at exit, slows every search.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    # A file that the decoders complain of is either read or reported as skipped.
-    warnings.filterwarnings("ignore", module="PIL")
-    warnings.filterwarnings("always", "This answer is partial")
-    warnings.showwarning = lambda message, *_: terminal.note(str(message))
-    logging.getLogger("PIL").setLevel(logging.CRITICAL)
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
 @main.command()
@@ -109,19 +45,36 @@ def main() -> None:
     show_default=True,
     help="Where to write the page.",
 )
+@click.option("--serve", is_flag=True, help="Search them in the browser instead.")
+@port_option
+@browser_option
 @format_option()
-def demo(html: Path, style: str) -> None:
+def demo(html: Path, serve: bool, port: int, no_browser: bool, style: str) -> None:
     """Search the built-in samples, and write a page of the hits."""
-    from .demo import run_demo
+    from .demo import lay_out_samples, run_demo
 
-    run_demo(html, style)
+    if not serve:
+        return run_demo(html, style)
+    with tempfile.TemporaryDirectory() as scratch:
+        lay_out_samples(folder := Path(scratch, "samples"))
+        _serve(folder, None, port, no_browser)
+
+
+@main.command()
+@folder_argument
+@port_option
+@browser_option
+@index_option
+def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None) -> None:
+    """Search FOLDER in the browser, on this machine alone, until Ctrl-C."""
+    _serve(folder, index_file, port, no_browser)
 
 
 @main.command()
 @folder_argument
 @click.option(
     "--method",
-    type=click.Choice(METHODS),
+    type=METHOD,
     help="The descriptor, which the index remembers.  [default: embedding]",
 )
 @exclude_option
@@ -146,11 +99,13 @@ def index(
     else:
         terminal.note_report(report)
         click.echo(terminal.summary(report))
+    if report.skipped and not (report.added or report.changed or report.unchanged):
+        raise click.ClickException("Nothing was indexed: every file was skipped.")
 
 
 @main.command()
 @folder_argument
-@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, type=IMAGE)
+@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, callback=check_queries)
 @click.option("-n", type=click.IntRange(1), default=12, show_default=True, help="How many hits.")
 @click.option(
     "--unlike",
@@ -162,7 +117,7 @@ def index(
 @click.option(
     "--box",
     metavar="LEFT,TOP,RIGHT,BOTTOM",
-    callback=parse_box,
+    callback=check_box,
     help="Search by this part of the first QUERY, in pixels.",
 )
 @click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
@@ -200,14 +155,17 @@ def search(
     )
     is_matching = not no_match and image_index.status().method == "embedding"
     if html:
-        from ..web.page import Card, hit_sections, render
+        from ..web.page import hit_sections, inline_card, render
 
         labels = ["Like"] * len(liked) + ["Unlike"] * len(unliked)
-        examples = list(map(Card, shown, [Path(name).name for name in queries + unlike], labels))
+        names = [Path(name).name for name in queries + unlike]
+        examples = list(map(inline_card, shown, names, labels))
         sections = hit_sections(examples, hits, is_matching)
         _write(html, render(f"Search of {folder.resolve().name}", sections))
     if is_matching and not any(hit.match for hit in hits) and style == "text":
-        terminal.note("No match: no image shows the very same thing. These only look alike.")
+        terminal.note(
+            "No match: none was found to show the very same thing. These only look alike."
+        )
     terminal.print_hits(hits, style, is_matching)
 
 
@@ -242,9 +200,9 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
 @click.option(
     "--method",
     "methods",
-    type=click.Choice(METHODS),
+    type=METHOD,
     multiple=True,
-    default=METHODS,
+    default=METHOD.choices,
     help="A method to score. May be repeated.  [default: all]",
 )
 @format_option()
@@ -280,6 +238,18 @@ def export(
         terminal.print_json({"file": file, "images": len(paths), "values": vectors.shape[1]})
     else:
         click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
+
+
+def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -> None:
+    from ..web.server import serve
+
+    def announce(link: str) -> None:
+        click.echo(f"Open {link}")
+        terminal.note("Only this link lets anyone in. Ctrl-C stops the server.")
+
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
+    serve(folder, index_file, port, not no_browser, announce)
 
 
 def _show_groups(

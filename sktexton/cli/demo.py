@@ -1,17 +1,17 @@
 """A search of the built-in samples."""
 
-import sys
 from pathlib import Path
 
 import click
 import numpy as np
+from PIL import Image, ImageOps
 
-from ..datasets import TILES_A_SIDE, load_samples
+from ..datasets import TILES_A_SIDE, load_samples, sample_pictures, tiles_of
 from ..index import Hit
 from ..metrics import precision_at_r
 from ..pipelines import make_retrieval_pipeline
 from ..retrieval import retrieve
-from ..web.page import Card, Section, render
+from ..web.page import Section, inline_card, render
 from ..web.text import hit_as_json
 from . import terminal
 from .output import replacing
@@ -20,9 +20,26 @@ N_HITS = 12
 QUERY = "coffee/05"
 
 
+def lay_out_samples(folder: Path) -> None:
+    """Write each sample with its tiles, which match it, and some copies to find as duplicates."""
+    pictures = sample_pictures()
+    for name, picture in pictures.items():
+        (folder / name).mkdir(parents=True)
+        picture.save(folder / f"{name}.jpg", quality=95)
+        for i, tile in enumerate(tiles_of(picture, 192)):
+            Image.fromarray(tile).save(folder / name / f"{i:02}.jpg", quality=95)
+    copies = {
+        "cat, small": pictures["cat"].reduce(2),
+        "cat, grey": pictures["cat"].convert("L"),
+        "flower, framed": ImageOps.expand(pictures["flower"], 40, "white"),
+        "rocket, mirrored": ImageOps.mirror(pictures["rocket"]),
+    }
+    (folder / "copies").mkdir()
+    for name, copy in copies.items():
+        copy.save(folder / "copies" / f"{name}.jpg")
+
+
 def run_demo(html: Path, style: str) -> None:
-    if sys.stderr.isatty():
-        terminal.note("Describing the samples. The first run also compiles the pixel loops.")
     samples = load_samples()
     classes = samples.target_names[samples.target]
     names = [f"{name}/{i % TILES_A_SIDE**2:02}" for i, name in enumerate(classes)]
@@ -34,14 +51,14 @@ def run_demo(html: Path, style: str) -> None:
     found = list(enumerate(zip(indices[query], distances[query].tolist(), strict=True), 1))
     hits = [Hit(rank, Path(names[i]), distance, names[i]) for rank, (i, distance) in found]
     cards = [
-        Card(samples.data[i], names[i], f"#{rank}", f"distance {distance:.3f}")
+        inline_card(samples.data[i], names[i], str(rank), f"distance {distance:.3f}")
         for rank, (i, distance) in found
     ]
     verdict = (
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "
         f"query, and {precision:.1%} over all {len(names)} tiles (query left out, no labels used)."
     )
-    example = Card(samples.data[query], QUERY, "Like")
+    example = inline_card(samples.data[query], QUERY, "Like")
     sections = [Section("Query", [example]), Section("Look-alikes, best first", cards, verdict)]
     with replacing(html) as output:
         output.write(render("Search of the built-in samples", sections).encode())

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +14,32 @@ from ..web.text import hit_as_json, hits_as_csv, printable
 if TYPE_CHECKING:
     from ..index import Hit, Skipped, UpdateReport
 
+MOST_NAMED = 10
+
 
 def note(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
 def note_skipped(skipped: "list[Skipped]") -> None:
-    for item in skipped:
-        note(f"Skipped {item.path}: {item.reason}")
+    _note_each("Skipped", [(item.path, item.reason) for item in skipped])
 
 
 def note_report(report: "UpdateReport") -> None:
     note_skipped(report.skipped)
-    for item in report.notes:
-        note(f"Note on {item.path}: {item.text}")
+    _note_each("Note on", [(item.path, item.text) for item in report.notes])
+
+
+def _note_each(verb: str, remarks: list[tuple[Path, str]]) -> None:
+    """Name the first few files of each remark, and count the rest."""
+    counts: Counter[str] = Counter()
+    for path, text in remarks:
+        counts[text] += 1
+        if counts[text] <= MOST_NAMED:
+            note(f"{verb} {path}: {text}")
+    for text, n in counts.items():
+        if n > MOST_NAMED:
+            note(f"{verb} {n - MOST_NAMED:,} more, {n:,} in all: {text}")
 
 
 def summary(report: "UpdateReport") -> str:

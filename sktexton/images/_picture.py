@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -132,8 +133,9 @@ class Picture:
         self._decoded = None
         return part.copy()
 
+    @cached_property
     def digest(self) -> bytes:
-        """Return 16 bytes that stand for the file's contents, or for the pixels if it is none."""
+        """16 bytes that stand for the file's contents, or for the pixels if it is none."""
         if self._file is None:
             rgb = self.resampled(None)
             digest = hashlib.sha256(str(rgb.shape).encode())

@@ -60,8 +60,14 @@ def _fit(store: Store, view: View, images: np.ndarray) -> None:
         # The same rows in the same order as a pipeline takes, given the sorted paths.
         by_name = store.searchable(view.key[0], by_name=True)
         sample = by_name[NeighborProjection().sample(len(by_name))]
-        descriptions = store.descriptions(view.key[0], view.recipe, sample)
-        view.adapter.fit(view.recipe.features(descriptions, view.name))
+        # A batch at a time, since the fit is when an update takes the most memory.
+        for batch in gen_batches(len(sample), BATCH_SIZE):
+            descriptions = store.descriptions(view.key[0], view.recipe, sample[batch])
+            rows = view.recipe.features(descriptions, view.name)
+            if batch.start == 0:
+                features = np.empty((len(sample), rows.shape[1]), rows.dtype)
+            features[batch] = rows
+        view.adapter.fit(features)
 
 
 def _move_rows(store: Store, view: View, images: np.ndarray) -> None:

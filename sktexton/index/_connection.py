@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from ._errors import IndexBusyError, IndexFileError, ReadOnlyError, damaged, explain
+from ._errors import (
+    EmptyIndexError,
+    IndexBusyError,
+    IndexFileError,
+    ReadOnlyError,
+    damaged,
+    explain,
+)
 from ._migrations import FORMAT_1, from_format_1
 from ._schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_tables, statements_in
 from ._store import WAIT_SECONDS, Store
@@ -84,5 +91,5 @@ def _version(store: Store) -> int:
     return version
 
 
-def _absent(file: Path) -> IndexFileError:
-    return IndexFileError(f"There is no index at {str(file)!r} yet.")
+def _absent(file: Path) -> EmptyIndexError:
+    return EmptyIndexError(f"There is no index at {str(file)!r} yet.")

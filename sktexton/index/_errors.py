@@ -12,6 +12,10 @@ class IndexBusyError(IndexFileError):
     """Another process is updating the index."""
 
 
+class EmptyIndexError(IndexFileError):
+    """The index does not exist yet, or holds nothing that can be searched."""
+
+
 class PartialIndexWarning(UserWarning):
     """An answer does not cover the whole collection. The message says why."""
 

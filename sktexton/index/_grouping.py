@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import silhouette_score
 
 from ..descriptors.embedding import color_likeness, is_grey
@@ -99,6 +98,8 @@ def groups(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
 
 def _clusters(distances: np.ndarray) -> np.ndarray:
     """Cluster at each of the CUTS, and keep the labels with the best silhouette."""
+    from sklearn.cluster import AgglomerativeClustering  # Slow to load, and no search needs it.
+
     if len(distances) == 1:
         return np.zeros(1, int)
     np.fill_diagonal(distances, 0)

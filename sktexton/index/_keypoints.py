@@ -68,6 +68,9 @@ class StoredKeypoints:
     def features(self, image: int) -> Features | None:
         return dict(features_where(self.store, "image = ?", image)).get(image)
 
+    def with_digest(self, digest: bytes) -> list[int]:
+        return self.store.images_with(digest)
+
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
         query = "SELECT key, data FROM json_each(?) CROSS JOIN postings ON word = value"
         for number in np.unique(self.images // SEGMENT_IMAGES).tolist():

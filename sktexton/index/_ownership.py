@@ -5,11 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..images import Listing, list_images
-from ._errors import IndexFileError
+from ._errors import IndexFileError, damaged
 from ._plan import is_same_folder
 from ._store import Entry, Store
 
 DEFAULT_NAME = ".sktexton.db"
+
+
+def path_in(folder: Path, name: str, index_file: Path) -> Path:
+    """Return where a stored name lies. The index may be a stranger's."""
+    if Path(name).anchor or ".." in Path(name).parts or "\0" in name:
+        raise damaged(index_file, "a path leads out of the folder")
+    return folder / name
 
 
 def check_kind(store: Store, has_folder: bool) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from ..images import ImageSource, open_picture
 from ..matching import MatchQuery
 from ._recipes import Recipe
+from ._results import Hit, Item
 from ._store import Store
 
 BOX_PIXELS = 600_000  # As many as any descriptor, or the keypoints, would use.
@@ -20,10 +21,17 @@ Box = tuple[float, float, float, float]
 @dataclass
 class Query:
     description: np.ndarray
-    path: str | None  # Only a query that is given by its path can be a stored file.
-    digest: bytes
-    is_whole: bool
-    matching: MatchQuery | None
+    path: str | None = None  # Only a query that is given by its path can be a stored file.
+    digest: bytes = b""
+    matching: MatchQuery | None = None
+    image: int | None = None  # Set for an earlier hit that is given back as feedback.
+
+
+def stored_query(store: Store, descriptor: int, recipe: Recipe, hit: Hit | Item) -> Query:
+    image = store.image_named(hit.id)
+    if image is None:
+        raise ValueError(f"{hit.id!r} is no longer in the index.")
+    return Query(store.descriptions(descriptor, recipe, [image])[0], image=image)
 
 
 def read_query(
@@ -31,11 +39,11 @@ def read_query(
 ) -> Query:
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     with open_picture(source, position) as picture, ExitStack() as stack:
-        digest = picture.digest() if path or match else b""
+        digest = picture.digest if path else b""
         if box is not None:
             picture = stack.enter_context(open_picture(picture.cropped(box, BOX_PIXELS)))
         matching = MatchQuery.of(picture) if match else None
-        return Query(recipe.describe(picture), path, digest, box is None, matching)
+        return Query(recipe.describe(picture), path, digest, matching)
 
 
 class OwnFiles:

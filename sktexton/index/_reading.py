@@ -46,7 +46,7 @@ def read_all(recipe: Recipe, tasks: Sequence[Task]) -> list[Reading]:
 
 def _read(recipe: Recipe, task: Task, reading: Reading) -> None:
     with open_picture(task.source, task.position) as picture:
-        reading.digest, reading.area = picture.digest(), picture.area
+        reading.digest, reading.area = picture.digest, picture.area
         if not task.is_known and reading.digest not in task.described:
             reading.description = recipe.pack(recipe.describe(picture))
         if task.wants_keypoints and (task.is_known or reading.description is not None):

@@ -32,6 +32,17 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class Item:
+    """A searchable file. Its `key` stands for it in a URL, and changes when the file does."""
+
+    id: str
+    path: Path
+    key: str
+    n_bytes: int
+    size: tuple[int, int] | None  # The upright width and height, once it has keypoints.
+
+
+@dataclass(frozen=True)
 class Skipped:
     """A file or a subfolder that could not be used."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..images import open_picture
 from ..matching import N_ALIKE, Match, Segment, matches_first
 from ..retrieval import combine_queries, nearest_without, rank_without
-from ._errors import IndexFileError
+from ._errors import EmptyIndexError
 from ._keypoints import StoredKeypoints, unfiled_segments
 from ._queries import Query
 from ._recipes import COLOR, PATTERN, Recipe
@@ -26,9 +26,6 @@ class Snapshot:
         self._views: dict[str, tuple[View, Any]] = {}
         self._unfiled: dict[int, Segment] | None = None
 
-    def recipe(self, store: Store) -> Recipe:
-        return self.view(store, COLOR)[0].recipe
-
     def status(self, store: Store) -> Status:
         """The writer keeps these counts, since counting would take longer than a search."""
         with store.distrust("its counts"):
@@ -44,7 +41,7 @@ class Snapshot:
                 )
             view = View(*self._chosen, name).load(store) if self._chosen else None
             if view is None or not len(view.images):
-                raise IndexFileError(self._why_empty(store))
+                raise EmptyIndexError(self._why_empty(store))
             with store.distrust("its graph"):
                 self._views[name] = view, view.ranker(self.n_jobs)
         return self._views[name]
@@ -103,13 +100,6 @@ class Snapshot:
         hits = matches_first(
             asked, list(alike), stored, left_out, n_hits, nearest if has_one else None
         )
-        # A blank or smooth picture has no keypoints, but its very bytes are proof enough.
-        for each in liked:
-            for image in store.images_with(each.digest) if each.is_whole else ():
-                if image in hits and hits[image] is None and each.matching:
-                    width, height = each.matching.features.size
-                    whole = Match(((0, 0), (width, 0), (width, height), (0, height)), 0)
-                    hits = {image: whole} | hits | {image: whole}
         return [(image, distance(image), match) for image, match in hits.items()]
 
 

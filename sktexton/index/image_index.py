@@ -14,11 +14,11 @@ from ..images import as_image_list, is_image_name
 from ..pipelines import METHODS
 from . import _by_id, _grouping
 from ._connection import reading, writing
-from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning, ReadOnlyError, damaged
-from ._ownership import DEFAULT_NAME, check_folder, check_kind
-from ._queries import Box, OwnFiles, read_query
-from ._recipes import COLOR
-from ._results import Hit, Status, UpdateReport
+from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning, ReadOnlyError
+from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
+from ._queries import Box, OwnFiles, Query, read_query, stored_query
+from ._recipes import COLOR, PATTERN
+from ._results import Hit, Item, Status, UpdateReport
 from ._snapshot import Snapshot
 from ._store import WAIT_SECONDS, Store
 from ._update import Update
@@ -157,11 +157,13 @@ class ImageIndex:
 
         Parameters
         ----------
-        like : list of paths, bytes, binary files, PIL images or arrays
+        like : list of paths, bytes, binary files, PIL images, arrays or hits
             Look-alikes are like all of them, and a match is of any one.
             Files of the folder are left out of the hits, but their copies are not.
+            A `Hit` of an earlier search is feedback: it steers the look-alikes, is not matched,
+            and does not come back.
         n_neighbors : int, default=12
-        unlike : list of images, default=None
+        unlike : list of images or hits, default=None
             Images to move away from.
         box : (left, top, right, bottom), default=None
             Search by this part of the first image, in its pixels as a viewer shows it.
@@ -184,18 +186,26 @@ class ImageIndex:
         check_flag(color, "color")
         check_flag(match, "match")
         like = as_image_list(like)
+        if box is not None and isinstance(like[0], Hit | Item):
+            raise ValueError("A box needs the picture itself, not a hit.")
         unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
         with self._searching(match) as (store, snapshot):
             if self.folder is None and not snapshot.status(store).searchable:
                 return []
-            recipe = snapshot.recipe(store)
-            match = match and recipe.is_embedding
-            liked = [
-                read_query(recipe, x, i, None if i else box, match) for i, x in enumerate(like)
-            ]
-            unliked = [read_query(recipe, x, i, None, False) for i, x in enumerate(unlike)]
+            view = snapshot.view(store, COLOR if color else PATTERN)[0]
+            match = match and view.recipe.is_embedding
+
+            def read(source: Any, i: int, is_liked: bool) -> Query:
+                if isinstance(source, Hit | Item):
+                    return stored_query(store, view.key[0], view.recipe, source)
+                part = box if is_liked and i == 0 else None
+                return read_query(view.recipe, source, i, part, match and is_liked)
+
+            liked = [read(source, i, True) for i, source in enumerate(like)]
+            unliked = [read(source, i, False) for i, source in enumerate(unlike)]
             own = OwnFiles(self.folder, liked + unliked)
-            best = snapshot.hits(store, liked, unliked, int(n_neighbors), own.images(store), color)
+            left_out = own.images(store) + [query.image for query in liked + unliked if query.image]
+            best = snapshot.hits(store, liked, unliked, int(n_neighbors), left_out, color)
             found = [
                 (self._path(name), distance, name, place)
                 for image, distance, place in best
@@ -268,11 +278,7 @@ class ImageIndex:
         return [[self._path(name) or name for name in names] for names in groups]
 
     def _path(self, name: str) -> Path | None:
-        if self.folder is None:
-            return None
-        if Path(name).anchor or ".." in Path(name).parts or "\0" in name:
-            raise damaged(self.index_file, "a path leads out of the folder")
-        return self.folder / name
+        return self.folder and path_in(self.folder, name, self.index_file)
 
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:

@@ -81,8 +81,8 @@ class Features:
         return cls(size, box, working_size, sketch.reshape(SKETCH_SIDE, -1), points)
 
 
-def features_of(picture: Picture, is_query: bool = False) -> Features:
-    return features_and_doubts(picture, is_query)[0]
+def features_of(picture: Picture) -> Features:
+    return features_and_doubts(picture, is_query=False)[0]
 
 
 def features_and_doubts(picture: Picture, is_query: bool = True) -> tuple[Features, np.ndarray]:

@@ -93,7 +93,7 @@ class MatchReRanker(Ranker):
             ranker = GraphReRanker(ranker)
         self.estimator_, self._embedded = ranker.fit(vectors, self.labels_), X
         chunks = map_chunks(_features, X.images, self.n_jobs)
-        self._stored = _InMemory([features for chunk in chunks for features in chunk])
+        self._stored = _InMemory([pair for chunk in chunks for pair in chunk])
         return self
 
     def kneighbors(
@@ -149,9 +149,12 @@ class MatchReRanker(Ranker):
 
 
 class _InMemory:
-    def __init__(self, features: list[Features]) -> None:
-        self._features, self.n_images = features, len(features)
-        self._segments = in_segments(dict(enumerate(features)))
+    def __init__(self, images: list[tuple[Features, bytes]]) -> None:
+        self._features, self.n_images = [features for features, _ in images], len(images)
+        self._segments = in_segments(dict(enumerate(self._features)))
+        self._by_digest: dict[bytes, list[int]] = {}
+        for image, (_, digest) in enumerate(images):
+            self._by_digest.setdefault(digest, []).append(image)
 
     def __contains__(self, image: int) -> bool:
         return image < self.n_images
@@ -159,13 +162,16 @@ class _InMemory:
     def features(self, image: int) -> Features:
         return self._features[image]
 
+    def with_digest(self, digest: bytes) -> list[int]:
+        return self._by_digest.get(digest, [])
+
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
         return ((number, segment.look_up(words)) for number, segment in self._segments.items())
 
 
-def _features(images: Sequence[ImageSource]) -> list[Features]:
+def _features(images: Sequence[ImageSource]) -> list[tuple[Features, bytes]]:
     found = []
     for image in images:
         with open_picture(image) as picture:
-            found.append(features_of(picture))
+            found.append((features_of(picture), picture.digest))
     return found

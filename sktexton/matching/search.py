@@ -29,6 +29,8 @@ class Stored(Protocol):
 
     def features(self, image: int) -> Features | None: ...
 
+    def with_digest(self, digest: bytes) -> list[int]: ...
+
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]: ...
 
 
@@ -37,11 +39,20 @@ class MatchQuery:
     features: Features
     doubts: np.ndarray
     rgb: np.ndarray  # A small copy, to take views of.
+    digest: bytes
 
     @classmethod
     def of(cls, picture: Picture) -> "MatchQuery":
         features, doubts = features_and_doubts(picture)
-        return cls(features, doubts, picture.reduced(VIEW_PIXELS))
+        return cls(features, doubts, picture.reduced(VIEW_PIXELS), picture.digest)
+
+    def match(self, other: Features | None, is_identical: bool) -> Match | None:
+        if other and (alignment := find_match(self.features, other)):
+            return alignment.to_match()
+        # A blank or smooth picture has no keypoints, but its very bytes are proof enough.
+        width, height = self.features.size
+        whole = Match(((0, 0), (width, 0), (width, height), (0, height)), 0)
+        return whole if is_identical else None
 
 
 def match_images(a: ImageSource, b: ImageSource) -> Match | None:
@@ -57,7 +68,7 @@ def match_images(a: ImageSource, b: ImageSource) -> Match | None:
     Returns
     -------
     match : Match or None
-        Where `a` lies in `b`. Images with almost no detail never match.
+        Where `a` lies in `b`. Images with almost no detail match only if they are identical.
 
     Examples
     --------
@@ -70,10 +81,9 @@ def match_images(a: ImageSource, b: ImageSource) -> Match | None:
     None
     """
     with open_picture(a) as picture:
-        query = features_of(picture, is_query=True)
+        query = MatchQuery.of(picture)
     with open_picture(b) as picture:
-        alignment = find_match(query, features_of(picture))
-    return alignment and alignment.to_match()
+        return query.match(features_of(picture), picture.digest == query.digest)
 
 
 def matches_first(
@@ -107,18 +117,17 @@ def _matches(
     query: MatchQuery, alike: Sequence[int], stored: Stored, left_out: Collection[int], n_hits: int
 ) -> Iterator[tuple[int, Match]]:
     voted = most_voted(query.features, query.doubts, stored.look_up, stored.n_images)
-    usable = (image for image in map(int, voted) if image in stored and image not in left_out)
+    identical = stored.with_digest(query.digest)
     checked: set[int] = set()
     n_matches = 0
-    for image in chain(islice(alike, N_ALIKE), usable):
+    for image in chain(identical, islice(alike, N_ALIKE), map(int, voted)):
         if len(checked) >= N_ALIKE + N_VOTED + min(n_matches, n_hits):
             return
-        if image not in checked:
+        if image not in checked and image in stored and image not in left_out:
             checked.add(image)
-            features = stored.features(image)
-            if features and (alignment := find_match(query.features, features)):
+            if match := query.match(stored.features(image), image in identical):
                 n_matches += 1
-                yield image, alignment.to_match()
+                yield image, match
 
 
 def _views(rgb: np.ndarray) -> list[Image.Image]:

@@ -1,61 +1,51 @@
 """One self-contained HTML page: sections of cards, each with its thumbnail inside it."""
 
 import base64
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
-import numpy as np
 
 from ..images import ImageError, ImageSource
 from ..index import Hit, Match
-from .text import printable
+from .cards import TEMPLATE_OPTIONS, Card, count, file_fact, hit_fact
 from .thumbnails import make_thumbnail
 
 MOST_CARDS, MOST_IN_A_GROUP = 2000, 24  # A page of groups must stay small enough to open.
 
 
-@dataclass(frozen=True)
-class Card:
-    image: ImageSource
-    name: str
-    label: str
-    fact: str | None = None  # By default, the image's size.
-    match: Match | None = None
-
-
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     title: str
     cards: list[Card]
     note: str = ""
 
 
+def inline_card(
+    source: ImageSource, name: str, label: str, fact: str = "", match: Match | None = None
+) -> Card:
+    """Make a card that holds its thumbnail. With no fact, it tells the image's size."""
+    try:
+        jpeg, size = make_thumbnail(source)
+        n_bytes = Path(source).stat().st_size if isinstance(source, str | Path) else None
+    except (OSError, ImageError):
+        return Card(name, None, None, label, fact)
+    url = "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+    return Card(name, url, size, label, fact or file_fact(size, n_bytes), match)
+
+
 def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> list[Section]:
-    matches: list[Card] = []
-    alike: list[Card] = []
-    for hit in hits:
-        fact = f"distance {hit.distance:.3f}"
-        if hit.match:
-            fact = f"{hit.match.n_points} points" if hit.match.n_points else "identical"
-        (matches if hit.match else alike).append(
-            Card(str(hit.path), hit.id, f"#{hit.rank}", fact, hit.match)
-        )
+    cards = [inline_card(str(h.path), h.id, str(h.rank), hit_fact(h), h.match) for h in hits]
+    matches, alike = [c for c in cards if c.match], [c for c in cards if not c.match]
     sections = [Section("Query" if len(queries) == 1 else "Queries", queries)]
-    if is_matching:
-        note = "The very same thing, outlined where it lies."
+    if matches:
+        sections.append(Section("Matches", matches, "The very same thing, outlined where it lies."))
+    elif is_matching:
         sections.append(
-            Section(
-                "Matches",
-                matches,
-                note if matches else "No match: no image shows the very same thing.",
-            )
+            Section("No match", [], "No picture was found to show the very same thing.")
         )
     if alike or not hits:
-        sections.append(
-            Section("Look-alikes", alike, "" if alike else "The folder holds no other image.")
-        )
+        note = "" if alike else "The folder holds no other picture."
+        sections.append(Section("Look-alikes", alike, note))
     return sections
 
 
@@ -64,45 +54,18 @@ def group_sections(folder: Path, groups: list[list[Path]], first: str) -> list[S
     n_cards = 0
     for paths in groups:
         if n_cards >= MOST_CARDS:
-            rest = f"{len(groups) - len(sections):,} more groups"
+            rest = count(len(groups) - len(sections), "more group")
             return [*sections, Section(rest, [], "The command prints them all.")]
         cards = [
-            Card(path, path.relative_to(folder).as_posix(), first if i == 0 else "")
+            inline_card(path, path.relative_to(folder).as_posix(), first if i == 0 else "")
             for i, path in enumerate(paths[:MOST_IN_A_GROUP])
         ]
         note = f"The first {len(cards)} are shown." if len(cards) < len(paths) else ""
-        sections.append(Section(f"{len(paths):,} image{'s' * (len(paths) > 1)}", cards, note))
+        sections.append(Section(count(len(paths), "picture"), cards, note))
         n_cards += len(cards)
     return sections or [Section("None found", [])]
 
 
 def render(title: str, sections: list[Section]) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
-    environment.filters |= {"inline": _inline, "within": _within, "printable": printable}
-    return environment.get_template("page.html").render(title=title, sections=sections)
-
-
-def _within(corners: Any, size: tuple[int, int]) -> list[list[float]]:
-    """Cut an outline to the image, one edge at a time: a query may show more than its match."""
-    points = np.array(corners, float)
-    for axis, sign, edge in [(0, 1, 0), (1, 1, 0), (0, -1, size[0]), (1, -1, size[1])]:
-        kept = []
-        for start, stop in zip(points, np.roll(points, -1, axis=0), strict=True):
-            here, there = sign * (start[axis] - edge), sign * (stop[axis] - edge)
-            if here >= 0:
-                kept.append(start)
-            if here * there < 0:
-                kept.append(start + (stop - start) * here / (here - there))
-        points = np.reshape(kept, (-1, 2))
-    return points.round(1).tolist()
-
-
-def _inline(source: ImageSource) -> dict[str, Any] | None:
-    """Return a data URL and the image's sizes, or None for a file that has gone."""
-    try:
-        jpeg, size = make_thumbnail(source)
-        n_bytes = Path(source).stat().st_size if isinstance(source, str | Path) else None
-    except (OSError, ImageError):
-        return None
-    url = "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
-    return {"url": url, "size": size, "n_bytes": n_bytes}
+    template = jinja2.Environment(**TEMPLATE_OPTIONS).get_template("page.html")
+    return template.render(title=title, sections=sections)

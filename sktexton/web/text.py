@@ -13,6 +13,8 @@ DIRECTION_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "
 
 def printable(text: str) -> str:
     """Spell out control codes, undecodable bytes and the marks that reverse a line's direction."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(character)[1:-1]
         if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
@@ -20,6 +22,14 @@ def printable(text: str) -> str:
         else character
         for character in text
     )
+
+
+def parse_box(text: str) -> tuple[float, float, float, float]:
+    try:
+        left, top, right, bottom = map(float, text.replace(",", " ").split())
+    except ValueError:
+        raise ValueError(f"The box {text!r} is not four numbers, such as 0,0,200,100.") from None
+    return left, top, right, bottom
 
 
 def hit_as_json(hit: "Hit") -> dict[str, Any]:

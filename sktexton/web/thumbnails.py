@@ -7,7 +7,7 @@ from PIL import Image
 
 from ..images import ImageSource, open_picture
 
-SIDE = 360  # Twice a card's width, for dense screens.
+SIDE, LARGE_SIDE = 400, 1600  # Twice the width of a card and of half a screen, for dense ones.
 
 
 class Thumbnail(NamedTuple):

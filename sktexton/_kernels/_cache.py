@@ -1,0 +1,60 @@
+"""Numba's cache of compiled loops, made safe against upgrades and against damage."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
+from tqdm import tqdm
+
+if hasattr(os, "register_at_fork"):  # A child has no thread that would release the lock.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class KernelCache(FunctionCache):
+    """Numba watches only a kernel's own file, but compiles into it the kernels that it calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _digest_of_all_kernels()
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:  # A crash or a full disk left a file empty or cut. It is written anew.
+            compiled = None
+            with suppress(OSError):
+                self.flush()
+        # Two processes that compile at once can each put another signature in one file.
+        if compiled is not None and compiled.signature.args == tuple(signature):
+            return compiled
+        _announce()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _digest_of_all_kernels() -> bytes:
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
+
+
+@cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        message = "Compiling sktexton's pixel loops, for up to a minute. Later runs reuse them."
+        tqdm.write(message, sys.stderr)

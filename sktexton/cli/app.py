@@ -1,0 +1,79 @@
+"""The top of the command: how it sets up the process, and how it reports an error."""
+
+import atexit
+import gc
+import io
+import logging
+import os
+import sys
+import traceback
+import warnings
+from typing import Any
+
+import click
+
+import sktexton
+
+from . import terminal
+
+
+class OneLineErrors(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows, Click would take photo[1].jpg for a pattern, and so would --exclude's own.
+        kwargs |= {"standalone_mode": False, "windows_expand_args": False}
+        try:
+            sys.exit(super().main(*args, **kwargs))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.ClickException as error:
+            message, status = error.format_message(), error.exit_code
+        except click.Abort:
+            message, status = "Interrupted.", 130
+        terminal.note(f"Error: {message}")
+        sys.exit(status)
+
+    def invoke(self, context: click.Context) -> Any:
+        # Click itself would call an EOFError an interruption.
+        try:
+            return super().invoke(context)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if context.params["show_traceback"]:
+                traceback.print_exc()
+            raise click.ClickException(_message(error)) from error
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError):
+        where = f": {os.fspath(error.filename)!r}" if error.filename else ""
+        return f"{error.strerror or error}{where}."
+    if isinstance(error, ValueError) or type(error).__module__.startswith("sktexton."):
+        return str(error)
+    return f"Unexpected {error!r}. `sktexton --traceback COMMAND ...` shows where."
+
+
+@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(sktexton.__version__)
+@click.option(
+    "--traceback",
+    "show_traceback",
+    is_flag=True,
+    envvar="SKTEXTON_TRACEBACK",
+    show_envvar=True,
+    help="Show where an error came from.",
+)
+def main(show_traceback: bool) -> None:
+    """Search a folder of images by example."""
+    # Collecting garbage among the imports' many objects, and again at exit, slows every search.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A file that the decoders complain of is either read or reported as skipped.
+    warnings.filterwarnings("ignore", module="PIL")
+    warnings.filterwarnings("always", "This answer is partial")
+    warnings.showwarning = lambda message, *_: terminal.note(str(message))
+    for decoder in ("PIL", "tifffile", "imagecodecs"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)

@@ -1,0 +1,71 @@
+"""A picture as the templates show it, on the server's pages and on the static one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+from jinja2.filters import do_filesizeformat
+
+from ..index import Hit, Match
+from .text import printable
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    url: str | None  # Of its thumbnail. None if the file can no longer be read.
+    size: tuple[int, int] | None = None
+    label: str = ""
+    fact: str = ""
+    match: Match | None = None
+    key: str = ""  # These two are the server's: a card with a key can be acted on.
+    path: str = ""
+
+    @property
+    def outline(self) -> str:
+        """The match's corners as SVG points, cut to the image: a query may show more than it."""
+        if not (self.match and self.size):
+            return ""
+        points, (width, height) = np.array(self.match.corners, float), self.size
+        for axis, sign, edge in [(0, 1, 0), (1, 1, 0), (0, -1, width), (1, -1, height)]:
+            kept = []
+            for start, stop in zip(points, np.roll(points, -1, axis=0), strict=True):
+                here, there = sign * (start[axis] - edge), sign * (stop[axis] - edge)
+                if here >= 0:
+                    kept.append(start)
+                if here * there < 0:
+                    kept.append(start + (stop - start) * here / (here - there))
+            points = np.reshape(kept, (-1, 2))
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+
+
+def hit_fact(hit: Hit) -> str:
+    if hit.match:
+        return f"{hit.match.n_points} points agree" if hit.match.n_points else "identical"
+    return f"distance {hit.distance:.3f}"
+
+
+def file_fact(size: tuple[int, int] | None, n_bytes: int | None) -> str:
+    dimensions = size and f"{size[0]}\N{MULTIPLICATION SIGN}{size[1]}"
+    return ", ".join(filter(None, [dimensions, do_filesizeformat(n_bytes) if n_bytes else None]))
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if type(value) is str else value  # Markup is a subclass.
+
+
+# Whatever a template prints is escaped, and has its control codes spelt out.
+TEMPLATE_OPTIONS: dict[str, Any] = {
+    "autoescape": True,
+    "finalize": _as_text,
+    "trim_blocks": True,
+    "lstrip_blocks": True,
+    "loader": jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(__package__, folder) for folder in ("templates", "static")]
+    ),
+}

@@ -1,0 +1,96 @@
+"""Puts the app together, and runs it on the loopback address until it is interrupted."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+import threading
+import warnings
+import webbrowser
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import waitress
+from flask import Flask, render_template, request
+from werkzeug.exceptions import HTTPException
+
+from ..index import EmptyIndexError, IndexFileError, PartialIndexWarning
+from . import guard
+from .api import api
+from .cards import TEMPLATE_OPTIONS
+from .collection import Collection
+from .uploads import MAX_UPLOAD_BYTES
+from .views import views
+
+N_THREADS = 8  # A browser asks for six thumbnails at once, and a search must not wait for them.
+FORM_BYTES = 10_000  # Around an upload.
+
+
+def serve(
+    folder: Path,
+    index_file: Path | None,
+    port: int,
+    open_browser: bool,
+    announce: Callable[[str], None],
+) -> None:
+    """Serve a folder, after passing the link to ``announce``. Port 0 is any free one."""
+    try:
+        listener = socket.create_server((guard.HOST, port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise OSError(f"Cannot use port {port} ({cause}). Choose another with --port") from None
+    warnings.simplefilter("ignore", PartialIndexWarning)  # The page says so.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with (
+        suppress(KeyboardInterrupt),
+        listener,
+        closing(Collection(folder, index_file)) as collection,
+        tempfile.TemporaryDirectory() as private,
+    ):
+        app = create_app(collection, token := secrets.token_urlsafe(24))
+        server = waitress.create_server(
+            app,
+            sockets=[listener],
+            threads=N_THREADS,
+            max_request_body_size=MAX_UPLOAD_BYTES + FORM_BYTES,
+        )
+        link = f"http://{guard.HOST}:{listener.getsockname()[1]}/?token={token}"
+        announce(link)
+        if open_browser:
+            # Other accounts can read the browser's command line, so a file carries the token.
+            door = Path(private, "sktexton.html")
+            door.write_text(f'<meta http-equiv="refresh" content="0; url={link}">')
+            threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+        server.run()
+
+
+def create_app(collection: Collection, token: str) -> Flask:
+    app = Flask(__package__)
+    app.jinja_options = TEMPLATE_OPTIONS
+    app.jinja_env.globals |= {"folder": collection.folder, "max_upload": MAX_UPLOAD_BYTES}
+    app.extensions["sktexton"], app.config["TOKEN"] = collection, token
+    app.before_request(guard.admit)
+    app.after_request(guard.harden)
+    app.register_blueprint(views)
+    app.register_blueprint(api)
+    for kind in (HTTPException, IndexFileError, OSError, ValueError):
+        app.register_error_handler(kind, _explain)
+    return app
+
+
+def _explain(error: Exception) -> Any:
+    if isinstance(error, HTTPException):
+        message, code = error.description, error.code
+    elif isinstance(error, EmptyIndexError):
+        message, code = "No picture can be searched yet. Files tells how far the index is.", 409
+    elif isinstance(error, OSError):
+        message, code = f"That file cannot be read ({error.strerror}). Look for changes.", 404
+    else:
+        message, code = str(error), 409 if isinstance(error, IndexFileError) else 400
+    if request.path.startswith("/api/"):
+        return {"error": message}, code
+    # One who is refused learns nothing, not even the folder's name.
+    return render_template("refusal.html" if code == 403 else "error.html", message=message), code

@@ -1,0 +1,186 @@
+import csv
+import http.client
+import io
+import os
+import socket
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from serving import AWKWARD_NAME, fill, serving, wait_for
+from skimage import data
+
+from sktexton import ImageIndex
+from sktexton.cli import main
+from sktexton.web import arguments, uploads
+from sktexton.web.collection import Collection
+from sktexton.web.server import create_app
+
+
+def client_of(collection):
+    client = create_app(collection, "secret").test_client()
+    client.get("/?token=secret")
+    wait_for(lambda: not client.get("/api/status").json["updating"])
+    return client
+
+
+@pytest.fixture(scope="module")
+def collection(tmp_path_factory, samples):
+    with closing(Collection(fill(tmp_path_factory.mktemp("private"), samples[0]), None)) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def client(collection):
+    return client_of(collection)
+
+
+@pytest.fixture(scope="module")
+def keys(client):
+    return {item["id"]: item["key"] for item in client.get("/api/pictures").json["pictures"]}
+
+
+def upload(client, contents, name="photo.png"):
+    return client.post("/api/uploads", data={"image": (io.BytesIO(contents), name)})
+
+
+def png(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_nothing_is_shown_without_the_token(collection, keys):
+    stranger = create_app(collection, "secret").test_client()
+    for path in ["/", "/files", "/api/status", f"/api/pictures/{keys['00.png']}", "/nowhere"]:
+        for query in ("", "?token=wrong", "?token=布"):
+            response = stranger.get(path + query)
+            assert response.status_code == 403
+            assert collection.folder.name not in response.text
+    assert stranger.post("/api/update").status_code == 403
+    assert stranger.get("/api/status", headers={"Authorization": "Bearer secret"}).json
+    response = stranger.get("/groups?token=secret&page=2")
+    assert response.location == "http://localhost/groups?page=2"
+    assert "HttpOnly" in response.headers["Set-Cookie"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "example.org"},
+        {"Host": "localhost.example.org"},
+        {"Origin": "http://example.org"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_a_foreign_host_or_origin_is_refused(client, headers):
+    assert client.get("/api/status?token=secret", headers=headers).status_code == 403
+    assert client.post("/api/update?token=secret", headers=headers).status_code == 403
+
+
+def test_pictures_come_by_key_alone_and_may_be_cached(client, keys, collection):
+    response = client.get(f"/api/pictures/{keys['astronaut.tif']}")
+    with Image.open(io.BytesIO(response.data)) as image:
+        assert (image.format, image.size) == ("JPEG", (400, 400))
+    assert "immutable" in response.headers["Cache-Control"]
+    other = keys["00.png"].split("-")[0] + "-00000000"
+    for name in ("00.png", "../00.png", str(collection.folder / "00.png"), other, "9" * 30 + "-0"):
+        assert client.get(f"/api/pictures/{name}").status_code == 404
+        assert client.get("/api/search", query_string={"q": name}).status_code == 404
+
+
+def test_a_search_is_the_indexs_own(client, keys, collection):
+    hits = client.get(f"/api/search?q={keys['04.png']}&n=5&color=0").json
+    expected = ImageIndex(collection.folder).search([collection.folder / "04.png"], 5, color=False)
+    assert [(hit["id"], hit["distance"]) for hit in hits] == [(h.id, h.distance) for h in expected]
+    marks = f"&like={hits[0]['key']}&unlike={hits[1]['key']}"
+    steered = client.get(f"/api/search?q={keys['04.png']}{marks}").json
+    assert keys.keys() - {hit["id"] for hit in steered} == {"04.png", hits[0]["id"], hits[1]["id"]}
+
+
+def test_an_upload_with_a_box(client):
+    key = upload(client, png(data.astronaut()[:400, 100:])).json["key"]
+    hits = {hit["id"]: hit for hit in client.get(f"/api/search?q={key}&box=0,50,250,300").json}
+    corners = hits["astronaut.tif"]["match"]["corners"]
+    np.testing.assert_allclose(corners[::2], [(100, 50), (350, 300)], atol=3)
+    for bad in ("box=0,0,900,900", "box=1", "box=nan,0,9,9", "n=0", "n=x", "color=no"):
+        assert client.get(f"/api/search?q={key}&{bad}").status_code == 400
+
+
+def test_a_bad_upload_is_named_and_old_ones_make_room(client, monkeypatch):
+    for contents in (b"notes", png(data.cat())[:5000], png(data.cat()[:2])):
+        response = upload(client, contents, "mine.png")
+        assert (response.status_code, "'mine.png'" in response.json["error"]) == (400, True)
+    monkeypatch.setattr(uploads, "MOST_KEPT_BYTES", len(png(data.cat())))
+    old, new = (upload(client, png(data.cat())).json["key"] for _ in range(2))
+    assert "choose it again" in client.get(f"/search?q={old}").text
+    assert client.get(f"/search?q={new}").status_code == 200
+
+
+def test_names_stay_text(client, keys):
+    for path in ("/", f"/search?q={keys[AWKWARD_NAME]}", f"/search?q={keys['22.png']}"):
+        page = client.get(path).text
+        assert "{{7" in page
+        assert "<img src=x" not in page
+    table = client.get(f"/api/search?q={keys['22.png']}&format=csv").text
+    assert f"./{AWKWARD_NAME}" in [row["id"] for row in csv.DictReader(io.StringIO(table))]
+
+
+def test_pages_hold_each_picture_once(client, keys, monkeypatch):
+    monkeypatch.setattr("sktexton.web.api.PICTURES_A_PAGE", 10)
+    pages = [client.get(f"/api/pictures?page={n}").json for n in (1, 2, 99)]
+    assert [item["id"] for page in pages for item in page["pictures"]] == sorted(keys)
+    assert (pages[2]["page"], pages[2]["pages"]) == (3, 3)
+
+
+def test_duplicates_and_groups(client, keys):
+    [copies] = wait_for(lambda: client.get("/api/duplicates").json.get("groups"))
+    sizes = [(item["id"], item["size"]) for item in copies]
+    assert sizes == [("astronaut.tif", [512, 512]), ("small.jpg", [256, 256])]
+    groups = wait_for(lambda: client.get("/api/groups").json.get("groups"))
+    assert len(groups) < arguments.GROUPS_A_PAGE
+    assert sorted(item["id"] for group in groups for item in group) == sorted(keys)
+    assert client.get(f"/groups/{groups[0][-1]['key']}").text.count("<li ") == len(groups[0])
+
+
+def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
+    with closing(Collection(tmp_path, tmp_path / "nowhere/i.db")) as collection:
+        client = client_of(collection)
+        assert "No pictures yet" in client.get("/").text
+        assert "its folder does not exist" in client.get("/files").text
+        key = upload(client, png(data.cat())).json["key"]
+        for path in (f"/search?q={key}", "/duplicates"):
+            assert "No picture can be searched yet" in client.get(path).text
+
+
+def test_a_port_in_use_is_one_line(tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        result = CliRunner().invoke(main, ["serve", str(tmp_path), "--port", port])
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert f"port {port}" in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGINT and a script as the browser")
+def test_the_demo_opens_a_browser_refuses_a_huge_upload_and_stops_cleanly(tmp_path):
+    (browser := tmp_path / "browser").write_text(
+        f"#!{sys.executable}\nimport sys, urllib.request\n"
+        "print(sys.argv[1], urllib.request.urlopen(sys.argv[1]).read(), flush=True)\n"
+    )
+    browser.chmod(0o700)
+    (scratch := tmp_path / "scratch").mkdir()
+    with serving("demo", "--serve", BROWSER=str(browser), TMPDIR=str(scratch)) as server:
+        argument, door = server.process.stdout.readline().split(maxsplit=1)
+        assert server.token not in argument
+        assert server.link in door
+        assert server.base.startswith("http://127.0.0.1:")
+        with closing(http.client.HTTPConnection(server.base[7:], timeout=60)) as connection:
+            connection.request("POST", "/api/uploads", headers={"Content-Length": str(10**9)})
+            assert connection.getresponse().status == 413  # Before any of it has been sent.
+    assert (server.process.returncode, "Traceback" in server.notes) == (0, False)
+    assert list(scratch.iterdir()) == []
