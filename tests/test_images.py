@@ -99,6 +99,7 @@ def test_other_arrays():
     assert_array_equal(read_image(GREY > 99), 255 * (GREY_AS_RGB > 99))
     assert_array_equal(read_image(GREY[..., None]), GREY_AS_RGB)
     assert_array_equal(read_image(RGB.astype(int)), RGB)
+    assert_array_equal(read_image(RGB.astype(float)), RGB)
     assert_array_equal(read_image(np.asfortranarray(RGB)), RGB)
     copy = read_image(RGB)
     assert copy.flags.writeable
@@ -125,7 +126,6 @@ def test_a_gif_gives_its_first_frame(tmp_path):
 def test_a_colour_profile_is_applied_and_a_broken_one_ignored(tmp_path):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
-    swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
     for profile, expected in [(swapped, RGB[..., ::-1]), (srgb, RGB), (b"broken", RGB)]:
         Image.fromarray(RGB).save(tmp_path / "a.png", icc_profile=profile)
         assert_looks_like(read_image(tmp_path / "a.png"), expected, 0.5)
@@ -180,9 +180,6 @@ def test_a_missing_file(tmp_path):
     ("source", "cause"),
     [
         (np.full((4, 4), np.nan), "NaN"),
-        (RGB.astype(float), "from 0 to 1"),
-        (np.full((4, 4), -0.5), "from 0 to 1"),
-        (np.full((4, 4), 300), "from 0 to 255"),
         (np.moveaxis(RGB, 2, 0), "channels first"),
         (np.zeros((0, 4)), "empty"),
         (np.zeros(5), "shape"),

@@ -4,39 +4,36 @@ import hashlib
 import io
 import math
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image
 
 from ._errors import blamed_on
-from ._files import open_file
-from ._limits import BUDGET
+from ._files import ImageFile, open_file
+from ._limits import MAX_PIXELS, SHARED
 from ._pixels import Decoded, size_of, working_size
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 
 MIN_BOX = 4
 
-# A caller's image or file may not have been read yet, and two threads must not both read it.
-_CALLERS_OBJECTS = threading.Lock()
-
 
 def read_image(source: ImageSource) -> np.ndarray:
     """Read an image as the picture that a viewer shows.
 
-    EXIF rotation and colour profiles are applied, transparency is laid on white, and an
-    animation gives its first frame. The format comes from the contents, not from the name.
+    EXIF rotation and colour profiles are applied, and transparency is laid on white, or under
+    white shapes on black. The format comes from the contents, not from the name.
 
     Parameters
     ----------
     source : path, bytes, binary file, PIL image or array
-        An array is grey, RGB or RGBA with channels last, and holds 8-bit, 16-bit or boolean
-        values, or floats from 0 to 1. The limit is 89,478,485 pixels.
+        An array is grey, RGB or RGBA with channels last. 16-bit values are taken at the least
+        usual depth that holds them, and floats as running from 0 to 1. Values in other units are
+        stretched to their range. The limit is 89,478,485 pixels. A JPEG file may have 250 million,
+        and is then read at half its width and height.
 
     Returns
     -------
@@ -70,14 +67,20 @@ class Picture:
     def __init__(self, source: Any, file: IO[bytes] | None, name: str, held: ExitStack) -> None:
         self._file, self._name, self._held = file, name, held
         self._decoded: Decoded | None = None
-        self._shrink = 0
+        self._shrink, self._digest = 0, b""
+        self._source = source
         with blamed_on(name):
-            self._image = source if file is None else open_file(file)
-            if not isinstance(self._image, Image.Image | np.ndarray):
+            self._opened: ImageFile | None = None if file is None else open_file(file)
+            if not (self._opened or isinstance(source, Image.Image | np.ndarray)):
                 kind = type(source).__name__
                 raise ValueError(f"it is a {kind}, not a path, bytes, file, PIL image or array")
-            self._stored_size = size_of(self._image)
-        self.area = math.prod(self._stored_size)
+            width, height = self._stored_size = (
+                self._opened.size if self._opened else size_of(source)
+            )
+        self._least_shrink = least = 2 if width * height > MAX_PIXELS else 1
+        self._finest_size = math.ceil(width / least), math.ceil(height / least)
+        self.area = math.prod(self._finest_size)
+        self.note = self._opened.note if self._opened else None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -96,14 +99,14 @@ class Picture:
     def resampled(self, n_pixels: int | None, min_side: int = 1) -> np.ndarray:
         """Return about ``n_pixels``, within a factor of 1.25. None is all of them."""
         self.require(min_side)
-        size = working_size(*self._stored_size, n_pixels, min_side)
+        size = working_size(*self._finest_size, n_pixels, min_side)
         decoded = self._decode(size)
         with blamed_on(self._name):
             return read_only(decoded.resized(size))
 
     def reduced(self, n_pixels: float) -> np.ndarray:
         """Return at least ``n_pixels`` if there are that many, shrunk by a whole factor alone."""
-        factor = max(int(math.sqrt(self.area / n_pixels)), 1)
+        factor = max(int(math.sqrt(math.prod(self._stored_size) / n_pixels)), 1)
         width, height = (max(side // factor, 1) for side in self._stored_size)
         decoded = self._decode((width, height))
         with blamed_on(self._name):
@@ -124,7 +127,7 @@ class Picture:
                 f"The box ({left:g}, {top:g}, {right:g}, {bottom:g}) must be left, top, right and "
                 f"bottom within the {width}x{height} image, and {MIN_BOX} pixels or more each way."
             )
-        rgb = self.reduced(n_pixels * self.area / ((right - left) * (bottom - top)))
+        rgb = self.reduced(n_pixels * width * height / ((right - left) * (bottom - top)))
         down, across = len(rgb) / height, rgb.shape[1] / width
         part = rgb[
             round(top * down) : round(bottom * down), round(left * across) : round(right * across)
@@ -133,9 +136,11 @@ class Picture:
         self._decoded = None
         return part.copy()
 
-    @cached_property
+    @property
     def digest(self) -> bytes:
         """16 bytes that stand for the file's contents, or for the pixels if it is none."""
+        if self._digest:
+            return self._digest
         if self._file is None:
             rgb = self.resampled(None)
             digest = hashlib.sha256(str(rgb.shape).encode())
@@ -145,27 +150,24 @@ class Picture:
             self._file.seek(0)
             digest = hashlib.file_digest(self._file, "sha256")  # type: ignore[call-overload]
             self._file.seek(position)
-        return digest.digest()[:16]
+        self._digest = digest.digest()[:16]
+        return self._digest
 
     def _decode(self, size: tuple[int, int]) -> Decoded:
         """Decode at no less than ``size``. JPEG can stop at a half, a quarter or an eighth."""
-        shrink = 1
-        if self._file is not None and self._image.format in ("JPEG", "MPO"):
-            most = min(full // wanted for full, wanted in zip(self._stored_size, size, strict=True))
-            shrink = next(factor for factor in (8, 4, 2, 1) if factor <= max(most, 1))
+        opened, source = self._opened, self._source
+        most = min(full // wanted for full, wanted in zip(self._stored_size, size, strict=True))
+        shrinks = opened.shrinks if opened else (1,)
+        shrink = next(factor for factor in shrinks if factor <= max(most, self._least_shrink))
         if self._decoded is None or shrink != self._shrink:
+            self._decoded, self._shrink = None, shrink
+            self._held.close()  # A thread that waited while it held pixels could deadlock.
+            weight = opened.weight(shrink) if opened else self.area
+            self._held.enter_context(SHARED.reserve(max(weight, math.prod(size))))
             with blamed_on(self._name):
-                if self._shrink and self._file is not None:
-                    self._decoded, self._image = None, open_file(self._file)
-                self._shrink = shrink
-                if shrink > 1:
-                    self._image.draft(None, size)
-                self._held.close()  # A thread that waited while it held pixels could deadlock.
-                n_pixels = max(math.prod(size_of(self._image)), math.prod(size))
-                self._held.enter_context(BUDGET.reserve(n_pixels))
-                if self._file is None and isinstance(self._image, Image.Image):
-                    _load_callers(self._image)
-                self._decoded = Decoded(self._image)
+                if isinstance(source, Image.Image):
+                    _load_callers(source)
+                self._decoded = Decoded(opened.decode(shrink) if opened else source)
         return self._decoded
 
 
@@ -176,8 +178,8 @@ def open_picture(source: ImageSource, position: int | None = None) -> Iterator[P
     source = with_file_read(source)
     with ExitStack() as held:
         if isinstance(source, str | os.PathLike):
-            with open(source, "rb") as file:
-                yield Picture(source, file, repr(os.fspath(source)), held)
+            with open(os.fsdecode(source), "rb") as file:
+                yield Picture(source, file, repr(file.name), held)
         else:
             is_bytes = isinstance(source, bytes | bytearray | memoryview)
             yield Picture(source, io.BytesIO(source) if is_bytes else None, name, held)
@@ -189,7 +191,7 @@ def with_file_read(source: Any) -> Any:
         return source
     if isinstance(source, io.TextIOBase):
         raise ValueError("An image's file must be opened in binary mode, with 'rb'.")
-    with _CALLERS_OBJECTS:
+    with SHARED.callers_objects:
         if not (hasattr(source, "seekable") and source.seekable()):
             return source.read()
         position = source.tell()
@@ -207,8 +209,8 @@ def read_only(rgb: np.ndarray) -> np.ndarray:
 
 
 def _load_callers(image: Image.Image) -> None:
-    with _CALLERS_OBJECTS:
-        if isinstance(image, ImageFile.ImageFile) and image.tile and not image.fp:
+    with SHARED.callers_objects:
+        if getattr(image, "tile", None) and not getattr(image, "fp", None):
             raise ValueError("it was closed before its pixels were loaded")
         image.load()
         Decoded.turn_of(image)

@@ -12,9 +12,7 @@ from ._recipes import Recipe
 class Task(NamedTuple):
     name: str
     source: ImageSource
-    described: Container[
-        object
-    ] = ()  # Digests that it may turn out to have, and that need no work.
+    described: Container[object] = ()  # Digests that it may have, and that need no work.
     is_known: bool = False  # It has a description, and lacks only its digest or keypoints.
     wants_keypoints: bool = False
     position: int | None = None
@@ -25,6 +23,7 @@ class Reading:
     name: str
     digest: bytes = b""
     area: int | None = None
+    note: str | None = None
     description: bytes | None = None
     keypoints: bytes | None = None
     error: ImageError | OSError | None = None
@@ -46,7 +45,7 @@ def read_all(recipe: Recipe, tasks: Sequence[Task]) -> list[Reading]:
 
 def _read(recipe: Recipe, task: Task, reading: Reading) -> None:
     with open_picture(task.source, task.position) as picture:
-        reading.digest, reading.area = picture.digest, picture.area
+        reading.digest, reading.area, reading.note = picture.digest, picture.area, picture.note
         if not task.is_known and reading.digest not in task.described:
             reading.description = recipe.pack(recipe.describe(picture))
         if task.wants_keypoints and (task.is_known or reading.description is not None):

@@ -213,7 +213,8 @@ class Update:
         for reading in readings:
             name, error, stamp = reading.name, reading.error, self.listing.images[reading.name]
             if error is None:
-                self._put(name, Entry(stamp, writer.put(reading, self._carried_image(name))))
+                image = writer.put(reading, self._carried_image(name))
+                self._put(name, Entry(stamp, image, remark=reading.note))
             elif isinstance(error, ImageError):
                 reader = READER if error.is_lasting else None
                 self._put(name, Entry(stamp, None, False, error.reason, reader))
@@ -258,6 +259,7 @@ class Update:
                 "reach or dropped by `sktexton index FOLDER --prune`"
             )
         notes = {name: f"the link leads outside, to {to}" for name, to in listing.outside.items()}
+        notes |= {name: entry.remark for name, entry in after.items() if entry.remark}
         return UpdateReport(
             added=len(after) - len(both),
             changed=n_changed,

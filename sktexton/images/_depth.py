@@ -1,0 +1,64 @@
+"""Tells what the numbers in an array stand for, and brings them to 8 or 16 bits."""
+
+import numpy as np
+
+USUAL_DEPTHS = 8, 10, 12, 14
+OVERSHOOT = 0.05  # Filters and highlights take floats this far beyond 0 and 1.
+STRAY_SHARE = 0.001  # So few values, such as hot pixels, do not set the scale.
+
+
+def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np.ndarray:
+    """Return unsigned integers that span so many bits. ``depth`` is what a file declares."""
+    kind, n_bytes = values.dtype.kind, values.dtype.itemsize
+    if kind not in "buif":
+        raise ValueError(f"its dtype is {values.dtype}, not a type of pixel")
+    if kind == "b":
+        return _stretched(values, 0, 1, bits)
+    if kind == "i" and n_bytes == 1:
+        return _stretched(values, -128, 127, bits)
+    if kind == "u" and n_bytes <= 2:
+        depth = depth or (8 if n_bytes == 1 else _depth_of(values))
+        if depth == 8 * n_bytes == bits:
+            return values
+        if depth < bits:
+            return _stretched(values, 0, 2**depth - 1, bits)
+        return np.minimum(values >> depth - bits, 2**bits - 1).astype(f"u{bits // 8}")
+    return _stretched(values, *_range_of(values), bits)
+
+
+def _depth_of(values: np.ndarray) -> int:
+    """Return the least usual depth that holds 16-bit values. Cameras leave the top bits unused."""
+    is_widened = not (values % 257).any() or not (values % 256).any()  # From 8 bits, however dark.
+    n_strays = int(STRAY_SHARE * values.size)
+    fitting = (depth for depth in USUAL_DEPTHS if np.count_nonzero(values >> depth) <= n_strays)
+    return 16 if is_widened else next(fitting, 16)
+
+
+def _range_of(values: np.ndarray) -> tuple[float, float]:
+    """Return the values of black and white, for floats and for wide or signed integers."""
+    known = values[np.isfinite(values)]
+    if not known.size:
+        raise ValueError("it holds nothing but NaN")
+    low, high = float(known.min()), float(known.max())
+    is_float = values.dtype.kind == "f"
+    is_faint = high - low > 1e-15 and max(high, -low) < 1 / 256  # Such as heights in metres.
+    if is_float and low >= -OVERSHOOT - 1e-6 and high <= 1 + OVERSHOOT + 1e-6 and not is_faint:
+        return 0, 1
+    n_strays = int(STRAY_SHARE * known.size)
+    known.partition([n_strays, -1 - n_strays])
+    lower, upper = float(known[n_strays]), float(known[-1 - n_strays])
+    is_whole = not is_float or not (known % 1).any()
+    if is_whole and lower >= 0 and upper <= 255 and (upper > 1 or high <= 255):
+        return 0, 255
+    if 0 < 2 * (upper - lower) < high - low:
+        return lower, upper
+    return (low, high) if high > low else (min(low, 0), max(high, 0))
+
+
+def _stretched(values: np.ndarray, black: float, white: float, bits: int) -> np.ndarray:
+    levels = values.astype(np.result_type(values, np.float32))
+    with np.errstate(over="ignore"):
+        levels -= black
+        levels *= (2**bits - 1) / (white - black)
+    np.fmax(levels, 0, out=levels)  # NaN, which stands for no data, becomes black.
+    return np.minimum(np.rint(levels, out=levels), 2**bits - 1, out=levels).astype(f"u{bits // 8}")

@@ -1,0 +1,119 @@
+"""The formats that Pillow reads, and the few things that it gets wrong in them."""
+
+import ctypes
+import math
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image, ImageStat, JpegImagePlugin, PngImagePlugin
+
+from ._color import from_samples, opaque, split_alpha
+from ._limits import MAX_JPEG_PIXELS, MAX_PIXELS, check_area
+
+with suppress(ImportError):
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+# Editors write megabytes of history into a PNG. Pillow's limit for all text together still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+# libtiff prints each error as well as returning it. Where it is linked in whole, it cannot be told.
+with suppress(OSError, AttributeError):
+    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+
+ANIMATIONS = "GIF", "PNG", "WEBP", "AVIF"
+MOST_FRAMES, MOST_FRAME_PIXELS = 200, 100_000_000
+
+
+class JpegFile:
+    """Opened past `Image.open`, whose limit is on the full size, which is never decoded."""
+
+    note = None
+    shrinks = 8, 4, 2, 1
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._image = file, JpegImagePlugin.JpegImageFile(file)
+        self.size = self._image.size
+        check_area(*self.size, MAX_JPEG_PIXELS)
+
+    def weight(self, shrink: int) -> int:
+        # All of a progressive file's coefficients are held, however small the result.
+        is_whole = self._image.info.get("progressive")
+        return math.prod(self.size) // (min(shrink**2, 2) if is_whole else shrink**2)
+
+    def decode(self, shrink: int) -> Image.Image:
+        if not self._image.tile:  # It has been decoded, at another size.
+            self._file.seek(0)
+            self._image = JpegImagePlugin.JpegImageFile(self._file)
+        if shrink > 1:
+            self._image.draft(None, (self.size[0] // shrink, self.size[1] // shrink))
+        return self._image
+
+
+class PillowFile:
+    note = None
+    shrinks = (1,)  # A HEIC's draft is its thumbnail, which is another picture.
+
+    def __init__(self, file: IO[bytes], page: int = 0) -> None:
+        self._file, self._image = file, Image.open(file)
+        if self._image.format == "EPS":  # Pillow would hand this program to Ghostscript.
+            raise ValueError("the file is PostScript, not an image")
+        if page:
+            self._image.seek(page)
+        self.size = self._image.size
+        check_area(*self.size, MAX_PIXELS)
+
+    def weight(self, shrink: int) -> int:
+        return math.prod(self.size)
+
+    def decode(self, shrink: int) -> Image.Image:
+        image: Any = self._image
+        if image.format in ANIMATIONS and getattr(image, "is_animated", False):
+            return _telling_frame(image)
+        # Pillow keeps only the top 8 bits of 16-bit colour, which may all be 0.
+        codec, _, offset, arguments = image.tile[0] if image.tile else ("", None, 0, "")
+        if image.format == "PNG" and str(arguments).endswith(";16B"):
+            return self._deep_png(offset)
+        if codec == "ppm" and image.mode == "RGB" and arguments[-1] == 2**16 - 1:
+            self._file.seek(offset)
+            samples = np.frombuffer(self._file.read(6 * math.prod(self.size)), ">u2")
+            if len(samples) < 3 * math.prod(self.size):
+                raise EOFError("its pixels end early")
+            return from_samples(samples.reshape(image.height, image.width, 3))
+        return image
+
+    def _deep_png(self, header_length: int) -> Image.Image:
+        import imagecodecs
+
+        self._file.seek(0)
+        contents, info = self._file.read(), self._image.info
+        colors, alpha = split_alpha(imagecodecs.png_decode(contents))
+        declared = contents[:header_length].partition(b"sBIT")[2][:1]
+        # By the standard, the declared bits are scaled up to 16. Many cameras leave them low.
+        depth = declared and (declared[0] if int(colors.max()) >> declared[0] == 0 else 16)
+        image = from_samples(colors, alpha, depth=depth or None, profile=info.get("icc_profile"))
+        image.info = {name: value for name, value in info.items() if name in ("exif", "xmp")}
+        return image
+
+
+def _telling_frame(animation: Any) -> Image.Image:
+    """Return the first frame, unless another has twice its contrast, as after a fade from black."""
+    first = int(animation.info.get("default_image", 0))  # That one is for viewers with no APNG.
+    n_frames = min(MOST_FRAMES, max(MOST_FRAME_PIXELS // math.prod(animation.size), 1))
+    best, least = None, -1.0
+    for number in range(first, first + n_frames):
+        try:
+            animation.seek(number)
+            frame = opaque(animation.copy())
+        except (EOFError, OSError):  # A viewer shows as much of an animation as there is.
+            if best is None:
+                raise
+            break
+        contrast = sum(ImageStat.Stat(frame.convert("RGB")).stddev)
+        if contrast > least:
+            least = 2 * contrast if best is None else contrast
+            best = frame
+            best.info |= {"icc_profile": animation.info.get("icc_profile")}
+    assert best is not None
+    return best

@@ -1,0 +1,96 @@
+"""TIFFs. tifffile gives grey and RGB samples as they are, and Pillow reads the other kinds."""
+
+import math
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from ._color import from_samples
+from ._limits import MAX_PIXELS, check_area
+from ._pillow import PillowFile
+
+PLAIN = PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB
+SENSOR = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
+MOST_PAGES = 32  # That are looked at, to tell the picture from its previews.
+
+
+class TiffFile:
+    shrinks = (1,)
+
+    def __init__(self, file: IO[bytes]) -> None:
+        try:
+            tiff = tifffile.TiffFile(file, name="image")
+            pages: list[Any] = list(islice(tiff.pages, MOST_PAGES))
+            inner = list(islice(pages[0].pages or (), MOST_PAGES)) if pages else []
+        except tifffile.TiffFileError as error:
+            raise OSError(str(error)) from error
+        if not pages:
+            raise ValueError("the file is truncated: it has a TIFF header and no picture")
+        self.is_raw = tiff.is_dng or any(page.photometric in SENSOR for page in pages + inner)
+        largest = max(pages + inner, key=_area)
+        previews = [page for page in pages + inner if _is_preview(page, largest)]
+        self._page = page = next((p for p in pages + inner if p not in previews), largest)
+        n_pages = len(tiff.pages) - sum(each in previews for each in pages)
+        self.note = f"only the first of its {n_pages:,} pages is searched" if n_pages > 1 else None
+
+        self.size, self._pillow = (page.imagewidth, page.imagelength), None
+        check_area(*self.size)
+        if page.size > 4 * MAX_PIXELS:
+            raise ValueError(f"it is past the limit of {4 * MAX_PIXELS:,} samples")
+        is_old_jpeg = page.compression == COMPRESSION.OJPEG
+        is_plain = page.photometric in PLAIN and np.min(page.bitspersample) >= 8
+        if not self.is_raw and (is_old_jpeg or not is_plain):
+            self._pillow = PillowFile(file, pages.index(page) if page in pages else 0)
+            self.size = self._pillow.size
+
+    def weight(self, shrink: int) -> int:
+        return max(math.prod(self.size), self._page.nbytes // 4)
+
+    def decode(self, shrink: int) -> Image.Image:
+        if self._pillow:
+            return self._pillow.decode(shrink)
+        page, tags = self._page, self._page.tags
+        try:
+            planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        except ValueError as error:
+            raise OSError(str(error)) from error
+        samples = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
+        if "GDAL_NODATA" in tags and samples.dtype.kind != "u":
+            samples = np.where(samples == page.nodata, np.float32("nan"), samples)
+        kinds = dict(enumerate(page.extrasamples, samples.shape[2] - len(page.extrasamples)))
+        alpha = next((i for i, kind in kinds.items() if kind != EXTRASAMPLE.UNSPECIFIED), None)
+        # Mapping tools write RGB as grey with two more bands.
+        n_colors = 3 if (alpha or samples.shape[2]) >= 3 else 1
+        image = from_samples(
+            samples[..., :n_colors],
+            None if alpha is None else samples[..., alpha],
+            depth=_declared_depth(page),
+            profile=tags.valueof("InterColorProfile"),
+            is_inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+            is_premultiplied=alpha is not None and kinds[alpha] == EXTRASAMPLE.ASSOCALPHA,
+        )
+        image.getexif()[ExifTags.Base.Orientation] = int(tags.valueof("Orientation", 1))
+        return image
+
+
+def _area(page: Any) -> int:
+    return page.imagewidth * page.imagelength
+
+
+def _is_preview(page: Any, largest: Any) -> bool:
+    """Not every writer marks its thumbnails, or the levels of its pyramid."""
+    shapes = page.imagewidth * largest.imagelength, page.imagelength * largest.imagewidth
+    is_miniature = math.isclose(*shapes, rel_tol=0.05) or _area(page) <= 256**2
+    return page.is_reduced or page.is_mask or (is_miniature and 3 * _area(page) < _area(largest))
+
+
+def _declared_depth(page: Any) -> int | None:
+    if np.max(page.bitspersample) != 16:
+        return int(np.max(page.bitspersample))
+    # Some writers put the greatest value that occurs here, and most put 65535 whatever the data.
+    most = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+    return most.bit_length() if most in (255, 1023, 4095, 16383) else None

@@ -1,0 +1,270 @@
+"""Files as cameras, scanners, editors and instruments write them."""
+
+import io
+import struct
+import subprocess
+import sys
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, PngImagePlugin
+from skimage import data
+
+from sktexton import ImageIndex, TextonEmbedding, read_image
+from sktexton.images import open_picture
+
+RGB = data.astronaut()[30:230:2, 100:400:2].copy()
+RGB[0, :2] = [[0], [255]]
+GREY = RGB[..., 1]
+WIDE = RGB.astype(np.uint16)
+RGB_TIFF = {"photometric": "rgb"}
+PLANAR = {"photometric": "rgb", "planarconfig": "separate"}
+
+
+def tiff(*pages, **options):
+    with tifffile.TiffWriter(file := io.BytesIO(), byteorder=options.pop("order", "<")) as writer:
+        for page in pages:
+            pixels, own = page if isinstance(page, tuple) else (page, {})
+            writer.write(pixels, **options, **own)
+    return file.getvalue()
+
+
+def saved(image, format, **options):
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def with_chunk(png, body):
+    chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+    return png[:33] + chunk + png[33:]
+
+
+def assert_reads_as(source, expected, most=0):
+    expected = np.broadcast_to(np.atleast_3d(expected), (*expected.shape[:2], 3))
+    assert_allclose(read_image(source), expected, atol=most, rtol=0)
+
+
+@pytest.mark.parametrize("depth", [8, 10, 12, 14, 16])
+def test_few_bits_in_a_16_bit_file(depth):
+    deep = np.rint(RGB * ((2**depth - 1) / 255)).astype(np.uint16)
+    ppm = b"P6 150 100 65535\n" + deep.astype(">u2").tobytes()
+    for source in (deep, tiff(deep, **RGB_TIFF), imagecodecs.png_encode(deep), ppm):
+        assert_reads_as(source, RGB)
+    for format in ("PNG", "TIFF", "PPM", "JPEG2000"):
+        assert_reads_as(saved(deep[..., 1], format), GREY)
+
+
+def test_a_dark_picture_stays_dark_if_its_depth_is_known():
+    dark = WIDE[..., 1] // 8
+    packed = np.packbits(np.unpackbits((dark << 8).astype(">u2")[..., None].view("u1"), -1, 12))
+    with tifffile.TiffFile(file := io.BytesIO(tiff(dark))) as written:
+        written.pages[0].tags["BitsPerSample"].overwrite(12)
+        written.pages[0].tags["StripByteCounts"].overwrite(packed.size)
+        file.seek(written.pages[0].dataoffsets[0])
+        file.write(packed.tobytes())
+    for source in (
+        file.getvalue(),
+        tiff(dark << 4, extratags=[(281, "H", 1, 4095, True)]),
+        with_chunk(saved(dark << 4, "PNG"), b"sBIT\x0c"),
+        saved(dark * 257, "PNG"),
+    ):
+        assert_reads_as(source, dark)
+
+
+@pytest.mark.parametrize(("dtype", "hot"), [("i2", 256), ("i2", 30000), ("u2", 65535), ("i4", 300)])
+def test_one_hot_pixel_does_not_set_the_scale(dtype, hot):
+    values = GREY.astype(dtype)
+    values[0, 1] = hot
+    assert_reads_as(tiff(values), GREY)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (GREY - 128).astype(np.int8),
+        GREY.astype(np.int16) * 12 - 1000,
+        GREY.astype(np.uint32) << 20,
+        GREY.astype(np.float32) / 7 + 273,
+        GREY * 1e-9,
+        GREY / 127.5 - 1,
+        np.where(GREY == 255, 1.05, GREY / 255).astype(np.float32),
+    ],
+)
+def test_signed_values_physical_units_and_highlights(values):
+    assert_reads_as(tiff(values), GREY)
+    assert_reads_as(values, GREY)
+
+
+def test_places_with_no_data_are_black():
+    heights, expected = GREY.astype(np.float32) * 3.1 + 500, GREY.copy()
+    heights[50:], expected[50:] = -9999, 0
+    assert_reads_as(tiff(heights, extratags=[(42113, "s", 0, "-9999", True)]), expected)
+    assert_reads_as(tiff(np.where(heights < 0, np.nan, heights)), expected)
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257), np.float32(1 / 255)])
+@pytest.mark.parametrize("is_planar", [False, True])
+def test_extra_samples(scale, is_planar):
+    def written(colors, kind):
+        pixels = np.dstack([colors, band]).astype(np.uint8) * scale
+        pixels, layout = (np.moveaxis(pixels, 2, 0), PLANAR) if is_planar else (pixels, RGB_TIFF)
+        return tiff(pixels, extrasamples=[kind], **layout)
+
+    band = np.broadcast_to(np.linspace(0, 255, 150).round()[:, None], (100, 150, 1))
+    on_white = RGB * band / 255 + 255 - band
+    assert_reads_as(written(RGB, "unspecified"), RGB)
+    assert_reads_as(written(RGB, "unassalpha"), on_white, 1)
+    assert_reads_as(written((RGB * band / 255).round(), "assocalpha"), on_white, 1.5)
+
+
+SRGB = {"whitepoint": (0.3127, 0.329, 1), "primaries": (0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1)}
+LINEAR = np.where(RGB > 10, ((RGB / 255 + 0.055) / 1.055) ** 2.4, RGB / 255 / 12.92)
+
+
+@pytest.mark.parametrize("space", ["rgb", "gray"])
+def test_linear_profiles_on_every_kind_of_file(space):
+    profile = imagecodecs.cms_profile(space, gamma=1.0, **SRGB)
+    profile = profile.replace(
+        "RGB built-in".encode("utf-16-be"), "Linear sRGB ".encode("utf-16-be")
+    )
+    linear, expected = (LINEAR, RGB) if space == "rgb" else (LINEAR[..., 1], GREY)
+    layout, deep = RGB_TIFF if space == "rgb" else {}, np.rint(65535 * linear).astype(np.uint16)
+    sources = [
+        tiff(linear.astype(np.float32), iccprofile=profile, **layout),
+        with_chunk(imagecodecs.png_encode(deep), b"iCCPlinear\0\0" + zlib.compress(profile)),
+    ]
+    if space == "rgb":
+        sources.append(tiff(np.moveaxis(deep, 2, 0), iccprofile=profile, **PLANAR))
+    for source in sources:
+        assert_reads_as(source, expected, 1)
+    for mode in ("L", "LA", "RGB"):
+        flat = Image.new("L", (4, 4), 55).convert(mode)
+        assert_reads_as(saved(flat, "PNG", icc_profile=profile), np.full((4, 4), 128), 1)
+
+
+def test_white_shapes_on_a_transparent_ground_are_laid_on_black():
+    shape = np.uint8(255 * (GREY > 128))
+    assert_reads_as(saved(np.dstack([np.full_like(RGB, 255), shape]), "PNG"), shape)
+    assert_reads_as(saved(np.dstack([np.zeros_like(RGB), shape]), "PNG"), ~shape)
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP"])
+def test_an_animation_gives_a_frame_that_shows_the_picture(format):
+    def animation(*frames, **options):
+        first, *rest = map(Image.fromarray, frames)
+        return saved(first, format, save_all=True, append_images=rest, lossless=True, **options)
+
+    assert_reads_as(animation(0 * GREY, GREY // 3, GREY, GREY // 2), GREY)
+    assert_reads_as(animation(GREY // 4 * 3, ~GREY), GREY // 4 * 3)
+    if format == "PNG":
+        assert_reads_as(animation(~GREY, GREY, GREY // 2, default_image=True), GREY)
+
+
+@pytest.mark.parametrize("marks", [{"subfiletype": 1}, {}, {"subifds": 1}])
+def test_a_tiff_with_its_thumbnail_first(marks):
+    with open_picture(tiff((RGB[::5, ::5], marks), RGB, **RGB_TIFF)) as picture:
+        assert_array_equal(picture.resampled(None), RGB)
+        assert picture.note is None
+
+
+def test_later_pages_are_reported_at_each_update(tmp_path):
+    (tmp_path / "scan.tif").write_bytes(tiff(GREY, ~GREY, GREY[::-1]))
+    for _ in range(2):
+        [note] = ImageIndex(tmp_path, method="mth").update().notes
+        assert (note.path.name, "first of its 3 pages" in note.text) == ("scan.tif", True)
+
+
+def test_a_heic_is_not_described_from_its_thumbnail():
+    files = [saved(data.astronaut(), "HEIF", thumbnails=sizes) for sizes in ([], [256])]
+    assert len(files[0]) < len(files[1])
+    assert_array_equal(*TextonEmbedding(adapt=False).transform(files))
+
+
+def test_a_jpeg_of_200_megapixels_is_read_at_reduced_size():
+    contents = saved(Image.linear_gradient("L").resize((16320, 12240), Image.NEAREST), "JPEG")
+    with open_picture(contents) as picture:
+        assert picture.size == (16320, 12240)
+        assert picture.area == 8160 * 6120
+        assert_allclose(picture.resampled(120 * 160)[[0, 60, 119], 0, 0], [0, 128, 255], atol=2)
+        assert picture.cropped((0, 6120, 100, 6220), 10**6).shape == (50, 50, 3)
+    size = struct.pack(">HH", 12240, 16320)
+    with pytest.raises(ValueError, match="limit of 250,000,000 pixels"):
+        read_image(contents.replace(size, struct.pack(">HH", 20000, 20000), 1))
+
+
+def test_a_png_with_megabytes_of_history():
+    history = PngImagePlugin.PngInfo()
+    history.add_itxt("XML:com.adobe.xmp", "<step/>" * 500_000, zip=True)
+    assert_reads_as(saved(RGB, "PNG", pnginfo=history, icc_profile=bytes(3_000_000)), RGB)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (~(WIDE[..., 1] * 257), {"compression": "lzw", "photometric": "miniswhite"}),
+        (GREY.astype(np.int16), {"compression": "zlib", "order": ">"}),
+        (GREY.astype(np.int32), {"compression": "lzw", "order": ">"}),
+        (np.dstack([GREY] * 3), {"compression": "webp", "compressionargs": {"lossless": True}}),
+        (GREY, {"compression": "zstd", "tile": (32, 32)}),
+    ],
+)
+def test_compressed_tiffs(pixels, options):
+    assert_reads_as(tiff(pixels, **options), GREY)
+
+
+@pytest.mark.parametrize(("mode", "compression"), [("P", "tiff_lzw"), ("1", "group4")])
+def test_palette_and_fax_tiffs(mode, compression):
+    image = Image.fromarray(RGB).convert(mode)
+    assert_reads_as(saved(image, "TIFF", compression=compression), np.array(image.convert("RGB")))
+
+
+def test_a_damaged_tiff_prints_nothing(tmp_path):
+    for mode in ("RGB", "CMYK"):
+        contents = bytearray(
+            saved(Image.fromarray(RGB).convert(mode), "TIFF", compression="tiff_lzw")
+        )
+        contents[100:4000] = b"\xff" * 3900
+        (tmp_path / f"{mode}.tif").write_bytes(contents)
+    command = [sys.executable, "-m", "sktexton", "index", tmp_path]
+    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert [line.split()[0] for line in lines] == ["Skipped", "Skipped", "Error:"]
+
+
+@pytest.fixture
+def dng():
+    """A sensor whose filters are the sRGB primaries, held upright."""
+    light = np.kron(LINEAR, np.ones((2, 2, 1)))
+    y, x = np.indices(light.shape[:2])
+    mosaic = np.rot90(np.rint(4095 * light[y, x, y % 2 + x % 2]).astype(np.uint16))
+    from_xyz = [3241, -1537, -499, -969, 1876, 42, 56, -204, 1057]
+    tags = [
+        (274, "H", 1, 6),
+        (33421, "H", 2, (2, 2)),
+        (33422, "B", 4, (1, 2, 0, 1)),
+        (50706, "B", 4, (1, 4, 0, 0)),
+        (50717, "H", 1, 4095),
+        (50721, "2i", 9, [part for value in from_xyz for part in (value, 1000)]),
+        (50728, "2I", 3, [1] * 6),
+    ]
+    return tiff(mosaic, photometric="cfa", extratags=tags)
+
+
+def test_a_raw_file_is_developed(dng):
+    with open_picture(dng) as picture:
+        assert picture.size == (300, 200)
+        assert abs(picture.resampled(150 * 100).astype(int) - RGB).mean() < 12
+        assert picture.resampled(None).shape == (200, 300, 3)
+
+
+def test_raw_files_name_their_extra_and_work_once_it_is_there(dng, tmp_path, monkeypatch):
+    (tmp_path / "a.DNG").write_bytes(dng)
+    index = ImageIndex(tmp_path, method="mth")
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "rawpy", None)
+        assert "sktexton[raw]" in index.update().skipped[0].reason
+    assert index.update().added == 1

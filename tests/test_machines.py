@@ -1,0 +1,103 @@
+"""Threads, forks, joblib's backends, and the cache of compiled loops."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from joblib import parallel_config
+from numpy.testing import assert_array_equal
+from PIL import Image
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import sktexton
+from sktexton import GLCMTransformer, Retriever, TextonEmbedding, read_image
+from sktexton.images import open_picture
+from sktexton.images._limits import SHARED
+
+
+def test_blas_gets_its_threads_back(samples):
+    def n_threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    with threadpool_limits(2, "blas"):
+        before = n_threads()
+        vectors = TextonEmbedding(n_jobs=2).fit(samples[0][:20]).transform(samples[0])
+        Retriever(metric="cosine", n_jobs=2).fit(vectors).kneighbors()
+        assert n_threads() == before
+
+
+def test_n_jobs_from_parallel_config_alone(samples):
+    meeting = threading.Barrier(2, timeout=30)
+
+    class InPairs(GLCMTransformer):
+        def describe(self, rgb):
+            meeting.wait()
+            return super().describe(rgb)
+
+    with parallel_config(n_jobs=2):
+        assert InPairs().fit_transform(samples[0][:2]).shape == (2, 16)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "loky"])
+def test_process_backends(samples, folder, backend):
+    expected = GLCMTransformer().fit_transform(samples[0][:9])
+    with parallel_config(backend=backend, n_jobs=2):
+        assert_array_equal(GLCMTransformer().fit_transform(samples[0][:9]), expected)
+        assert sktexton.ImageIndex(folder, method="tcm").update().added == 24
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_is_forked_while_a_large_image_is_read():
+    with SHARED.reserve(SHARED.limit), SHARED.callers_objects:
+        image = Image.new("RGB", (8, 8))
+        child = multiprocessing.get_context("fork").Process(target=read_image, args=[image])
+        child.start()
+        child.join(30)
+        child.kill()
+    assert child.exitcode == 0
+
+
+def test_a_progressive_jpeg_counts_for_more_than_its_reduced_size(tmp_path):
+    held = []
+    for is_progressive in (False, True):
+        Image.new("RGB", (800, 800)).save(tmp_path / "a.jpg", progressive=is_progressive)
+        with open_picture(tmp_path / "a.jpg") as picture:
+            picture.reduced(100 * 100)
+            held.append(SHARED.in_use)
+    assert held == [100 * 100, 800 * 800 // 2]
+
+
+PROGRAM = """
+import sys
+import numpy as np
+sys.stderr.isatty = lambda: True
+from sktexton._kernels.search import keep_nearest
+distances, one = np.full((1, 1), np.inf), np.ones((1, 1))
+keep_nearest(0 * one, 0.0, 0, 1.0, 0 * one, one, 0, distances, one.astype(int))
+print(distances[0, 0])
+"""
+
+
+def test_the_cache_follows_every_kernel_and_outlives_damage(tmp_path):
+    def run():
+        options = {"cwd": tmp_path, "capture_output": True, "text": True, "check": True}
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        result = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, **options)
+        return float(result.stdout), result.stderr.count("Compiling")
+
+    copy = tmp_path / "sktexton"
+    shutil.copytree(Path(sktexton.__file__).parent, copy, ignore=shutil.ignore_patterns("*.nb?"))
+    assert run() == (0.5, 1)
+    for file in (tmp_path / "cache").rglob("*keep_nearest*.nbi"):
+        file.write_bytes(b"")
+    assert [run(), run()] == [(0.5, 1), (0.5, 0)]
+    formulas = copy / "_kernels/distances.py"
+    formulas.write_text(formulas.read_text().replace("(k + (abs(t)", "(3 * k + (abs(t)"))
+    assert run() == (0.25, 1)
