@@ -200,6 +200,18 @@ def test_duplicates(index, photos):
     assert second == ["red", "red2"]
 
 
+def test_forms_from_one_template_are_not_duplicates(tmp_path):
+    for name, total in [("a", "1,204.50"), ("b", "7,830.95")]:
+        page, font = Image.new("L", (620, 800), "white"), ImageFont.load_default(18)
+        lines = [f"{i**3} of {name[::-1]} at {97 * i % 31}" for i, name in enumerate(NAMES * 3)]
+        ImageDraw.Draw(page).text((40, 30), "\n".join([*lines, total]), "black", font, spacing=12)
+        page.save(tmp_path / f"{name}.png")
+    page.resize((400, 516)).save(tmp_path / "b.jpg", quality=60)
+    index = ImageIndex(tmp_path)
+    index.update()
+    assert index.duplicates() == [[tmp_path / "b.png", tmp_path / "b.jpg"]]
+
+
 def test_groups_follow_the_look(tmp_path, samples):
     store = ImageIndex(None, tmp_path / "i.db")
     rows = np.flatnonzero(np.isin(samples[1], [0, 1, 7, 8]))

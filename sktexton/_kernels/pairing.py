@@ -42,7 +42,7 @@ def vote(
     their signatures, ``filed``, and weighs ``weights[k]``. A point gives an image only its best
     vote, or a pattern that repeats would win them all.
     """
-    voter, given = np.full(scores.shape, -1), np.zeros(scores.shape)
+    voter, given = np.full(scores.shape, -1, np.int16), np.zeros_like(scores)
     for i in range(len(lists)):
         for k in lists[i]:
             for entry in range(starts[k], starts[k + 1]):

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..matching import Features, find_duplicates
 from ..retrieval import Retriever, without_self
 from ._errors import damaged
 from ._keypoints import features_where
+from ._ownership import path_in
 from ._store import Store
 from ._view import View
 
@@ -23,7 +25,9 @@ CUTS = 0.75, 0.6, 0.45, 0.3  # Mean cosine distances at which two groups may sta
 COARSENESS = 0.2  # Many small groups must earn their number with a clearly better silhouette.
 
 
-def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
+def duplicates(
+    store: Store, view: View, n_jobs: int | None, folder: Path | None
+) -> list[list[str]]:
     """Return the names in each group, the best copy first; of equals, the largest file."""
 
     @lru_cache(maxsize=64)
@@ -69,8 +73,9 @@ def duplicates(store: Store, view: View, n_jobs: int | None) -> list[list[str]]:
             for i, grey in zip(images, greys, strict=True)
         }
 
+    source = folder and (lambda image: path_in(folder, files[image][0][1], store.file))
     groups: list[list[Any]] = []
-    for images in find_duplicates(ready.tolist(), features, nearest, same_colors) + waiting:
+    for images in find_duplicates(ready.tolist(), features, nearest, same_colors, source) + waiting:
         copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])
         if len(copies) > 1:
             groups.append([copy[-1] for copy in copies])

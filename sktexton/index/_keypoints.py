@@ -7,6 +7,7 @@ segments of ``postings`` are written afresh. Postings of dropped images stay unt
 import json
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,7 @@ class StoredKeypoints:
 
     def __init__(self, store: Store, images: np.ndarray, unfiled: dict[int, Segment]) -> None:
         self.store, self.images, self.unfiled, self.n_images = store, images, unfiled, len(images)
+        self._segments = range(int(images[-1]) // SEGMENT_IMAGES + 1)
 
     def __contains__(self, image: int) -> bool:
         row = int(self.images.searchsorted(np.int32(image)))
@@ -71,11 +73,17 @@ class StoredKeypoints:
     def with_digest(self, digest: bytes) -> list[int]:
         return self.store.images_with(digest)
 
+    def lengths(self, words: np.ndarray) -> np.ndarray:
+        lengths = np.zeros(len(words), int)
+        for number in self._segments:
+            if rows := self._rows(f"length(data) / {POSTING.itemsize}", number, words):
+                positions, counts = zip(*rows, strict=True)
+                lengths[list(positions)] += counts
+        return sum((segment.lengths(words) for segment in self.unfiled.values()), lengths)
+
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
-        query = "SELECT key, data FROM json_each(?) CROSS JOIN postings ON word = value"
-        for number in np.unique(self.images // SEGMENT_IMAGES).tolist():
-            keys = json.dumps((number * N_WORDS + words).tolist())
-            if rows := self.store.db.execute(query, [keys]).fetchall():
+        for number in self._segments:
+            if rows := self._rows("data", number, words):
                 positions, lists = zip(*rows, strict=True)
                 lengths = np.zeros(len(words) + 1, int)
                 with self.store.distrust("its inverted file"):
@@ -84,3 +92,9 @@ class StoredKeypoints:
                 yield number, Segment(lengths.cumsum(), postings)
         for number, segment in self.unfiled.items():
             yield number, segment.look_up(words)
+
+    def _rows(self, column: str, segment: int, words: np.ndarray) -> list[tuple[int, Any]]:
+        """Return the position of each word that has postings, with a column of its row."""
+        query = f"SELECT key, {column} FROM json_each(?) CROSS JOIN postings ON word = value"
+        keys = json.dumps((segment * N_WORDS + words).tolist())
+        return self.store.db.execute(query, [keys]).fetchall()

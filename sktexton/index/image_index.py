@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -218,7 +219,8 @@ class ImageIndex:
         """Find the copies of each picture. Nothing is deleted, and the index is not updated.
 
         A copy may be resized, re-saved, turned, mirrored, grey, framed or mildly cropped. Another
-        photo of the same thing is not one.
+        photo of the same thing is not one. In a folder, each pair's files are compared last, which
+        tells apart two forms from one template. A store has no files for that.
 
         Returns
         -------
@@ -227,7 +229,9 @@ class ImageIndex:
             pixels inside any border, with no border, and then the largest file. A link and its
             target count as one file.
         """
-        groups = self._grouped(_grouping.duplicates, needs_keypoints=True)
+        groups = self._grouped(
+            partial(_grouping.duplicates, folder=self.folder), needs_keypoints=True
+        )
         if self.folder is not None:
             groups = [group for group in map(_without_links, groups) if len(group) > 1]
         return groups

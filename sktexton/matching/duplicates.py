@@ -1,11 +1,14 @@
 """Groups the copies of one picture, in time that grows about as the collection does."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from ..images import ImageError, ImageSource
 from .agreement import Overlap
+from .details import greatest_difference
 from .features import Features
 from .geometry import alignments
 
@@ -17,6 +20,7 @@ LEAST_SHARES, LEAST_LIKENESS, LEAST_SPREAD, LEAST_SURE = (0.5, 0.95), 0.88, 0.45
 MOST_STRAY = 0.8  # Pixels. In another photo, points stray further from a mere turn and zoom.
 # Cosine distances. Blank sketches always agree, so without keypoints the look must agree too.
 NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.03
+MOST_DIFFERENCE = 0.6  # A palette of 64 colours gives up to 0.5, and a changed word over 1.
 
 
 def find_duplicates(
@@ -24,11 +28,22 @@ def find_duplicates(
     features: Callable[[int], Features],
     nearest: Callable[[list[int]], tuple[np.ndarray, np.ndarray]],
     same_colors: Callable[[int, int], bool],
+    source: Callable[[int], ImageSource] | None,
 ) -> list[set[int]]:
     """Return groups of images, single ones included.
 
     ``nearest`` gives the distances from some images to their nearest others, and their numbers.
+    ``source`` gives an image's pixels, if they are to be had, for a last look at each pair.
     """
+
+    def merge_if_same(a: int, b: int, overlap: Overlap | None) -> None:
+        if overlap is None:
+            return
+        matrix = overlap.b.to_image @ overlap.matrix @ np.linalg.inv(overlap.a.to_image)
+        with suppress(ImageError, OSError):  # A file that has gone is no copy.
+            if not source or greatest_difference(source(a), source(b), matrix) <= MOST_DIFFERENCE:
+                groups.merge(a, b)
+
     groups, plain = DisjointSet(), []
     keys: list[np.ndarray] = [np.empty(0, np.uint64)]
     for image in images:
@@ -38,13 +53,12 @@ def find_duplicates(
         if len(codes) < FEW_POINTS:
             plain.append(image)
     for a, b in _candidates(np.concatenate(keys)).tolist():
-        if not groups.connected(a, b) and same_colors(a, b) and _is_copy(features(a), features(b)):
-            groups.merge(a, b)
+        if not groups.connected(a, b) and same_colors(a, b):
+            merge_if_same(a, b, _as_copy(features(a), features(b)))
     for a, distances, others in zip(plain, *nearest(plain), strict=True) if plain else ():
         for distance, b in zip(distances, others.tolist(), strict=True):
-            is_open = distance < NEAR_DISTANCE and b in groups and not groups.connected(a, b)
-            if is_open and _is_plain_copy(features(a), features(b), distance):
-                groups.merge(a, b)
+            if distance < NEAR_DISTANCE and b in groups and not groups.connected(a, b):
+                merge_if_same(a, b, _as_plain_copy(features(a), features(b), distance))
     return groups.subsets()
 
 
@@ -66,7 +80,7 @@ def _candidates(keys: np.ndarray) -> np.ndarray:
     return pairs[ranks.reshape(-1, 2).min(axis=1) < N_CANDIDATES]
 
 
-def _is_copy(a: Features, b: Features) -> bool:
+def _as_copy(a: Features, b: Features) -> Overlap | None:
     for alignment in alignments(a, b):
         overlap, places = alignment.overlap, alignment.pairs
         x, y = (places - places.mean(axis=0)).T
@@ -78,20 +92,21 @@ def _is_copy(a: Features, b: Features) -> bool:
             and overlap.likeness >= LEAST_LIKENESS
             and overlap.spread >= LEAST_SPREAD
         ):
-            return True
-    return False
+            return overlap
+    return None
 
 
-def _is_plain_copy(a: Features, b: Features, distance: float) -> bool:
+def _as_plain_copy(a: Features, b: Features, distance: float) -> Overlap | None:
     """Lay one sketch on the other in each of the eight ways."""
-    if min(a.sketch.std(), b.sketch.std()) < 2:
-        return distance < BLANK_DISTANCE
+    is_blank = min(a.sketch.std(), b.sketch.std()) < 2
+    if is_blank and distance >= BLANK_DISTANCE:
+        return None
     to_unit, from_unit = (np.diag([*each.working_size, 1.0]) for each in (a, b))
     matrix, quarter = np.eye(3), np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]])
     for _ in range(4):
-        matrix = quarter @ matrix
         for side in (a, a.mirrored):
             overlap = Overlap(side, b, from_unit @ matrix @ np.linalg.inv(to_unit), np.empty(0))
-            if overlap.likeness >= 0.95:
-                return True
-    return False
+            if is_blank or overlap.likeness >= 0.95:
+                return overlap
+        matrix = quarter @ matrix
+    return None

@@ -51,6 +51,11 @@ class Features:
         return np.column_stack([place @ np.array([1, 1j]) / 16, facing])
 
     @cached_property
+    def spots(self) -> np.ndarray:
+        """A number for each point, which those in one square of two pixels share."""
+        return self.points["place"] // 32 @ (1, 2**16)
+
+    @cached_property
     def mirrored(self) -> Self:
         """What the working copy gives in a mirror. The box runs backwards, to the same pixels."""
         points, (left, top, right, bottom) = self.points.copy(), self.box

@@ -13,6 +13,7 @@ from .features import Features
 CLOSE_BITS, GUIDED_BITS = 24, 28  # Of 96 that may differ: anywhere, and where a point should be.
 N_SEEDS, MOST_PAIRS = 80, 600
 SEED_POINTS, FEWEST_POINTS = 5, 8
+CHANCE_SHARE = 0.008  # Of the pairs of alike points, about so many more lie alike by chance.
 SURE_SHARE, ENOUGH_SURE = 0.55, 13
 # The ways to pass: the points, the spread and the likeness that each takes.
 VERDICTS = (FEWEST_POINTS, 0.3, 0.68), (FEWEST_POINTS, 0.5, 0.45), (45, 0.37, 0.25), (25, 0.6, -1)
@@ -85,7 +86,7 @@ def alignments(a: Features, b: Features) -> Iterator[Alignment]:
         starts.append((side, _consensus(side, b, closest.reshape(-1, 3)), closest[:, 0, 2]))
     most = max(len(pairs) for _, pairs, _ in starts)
     for side, pairs, least in sorted(starts, key=lambda start: -len(start[1])):
-        if len(pairs) >= max(SEED_POINTS, most / 2) and (found := _refine(side, b, pairs, least)):
+        if len(pairs) >= max(most / 2, 1) and (found := _refine(side, b, pairs, least)):
             yield found
 
 
@@ -96,7 +97,11 @@ def _consensus(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
         return pairs[:0]
     pairs = pairs[np.argsort(pairs[:, 2], kind="stable")[:MOST_PAIRS]]
     i, j = pairs[:, 0].copy(), pairs[:, 1]
-    return _distinct(a, b, pairs[largest_consensus(a.frames[i], b.frames[j], i, N_SEEDS)])
+    needed = SEED_POINTS + int(CHANCE_SHARE * len(pairs))
+    agreeing = pairs[largest_consensus(a.frames[i], b.frames[j], i, N_SEEDS)]
+    if len(agreeing) >= needed:
+        agreeing = _distinct(a, b, agreeing)
+    return agreeing if len(agreeing) >= needed else pairs[:0]
 
 
 def _refine(a: Features, b: Features, pairs: np.ndarray, least: np.ndarray) -> Alignment | None:
@@ -124,8 +129,7 @@ def _places(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
 def _distinct(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
     """Keep the first pair at each place, on either side. A blob may face two ways."""
     for side, features in enumerate((a, b)):
-        places = features.points["place"][pairs[:, side]] // 32 @ (1, 2**16)
-        pairs = pairs[np.sort(np.unique(places, return_index=True)[1])]
+        pairs = pairs[np.sort(np.unique(features.spots[pairs[:, side]], return_index=True)[1])]
     return pairs
 
 

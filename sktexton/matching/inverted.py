@@ -1,7 +1,8 @@
 """The inverted file: for each visual word, the images that hold it."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from .features import Features
 N_WORDS = 2**16
 POSTING = np.dtype([("image", "<u2"), ("signature", "<u4")])
 SEGMENT_IMAGES = 2**15  # A posting numbers its image within a segment of this many.
-N_DOUBTFUL = 3  # A query's point also looks under each word that its least sure bits could give.
+N_DOUBTFUL = 2  # A query's point also looks under each word that its least sure bits could give.
+# A word with more postings than this share of the images, within these bounds, is a stop word. Such
+# words are most of the reading, and their votes mislead.
+STOP_SHARE, STOP_BOUNDS = 0.2, (200, 4000)
+CHANCE_RANK, STANDING_OUT = 40, 1.4  # Votes stand out at so many times those of this rank.
 
 
 def words_and_signatures(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,15 +45,25 @@ class Segment(NamedTuple):
         starts = np.concatenate([[0], np.bincount(words, minlength=N_WORDS).cumsum()])
         return cls(starts, postings[np.argsort(words, kind="stable")])
 
+    def lengths(self, words: np.ndarray) -> np.ndarray:
+        return self.starts[words + 1] - self.starts[words]
+
     def look_up(self, words: np.ndarray) -> "Segment":
         """Return the postings of some words, as a segment whose words are their positions."""
-        lengths = self.starts[words + 1] - self.starts[words]
+        lengths = self.lengths(words)
         starts = np.concatenate([[0], lengths.cumsum()])
         entries = np.repeat(self.starts[words] - starts[:-1], lengths) + np.arange(starts[-1])
         return Segment(starts, self.postings[entries])
 
 
-LookUp = Callable[[np.ndarray], Iterable[tuple[int, Segment]]]
+class InvertedFile(Protocol):
+    n_images: int
+
+    def lengths(self, words: np.ndarray) -> np.ndarray:
+        """Return how many postings each word has, over all segments."""
+
+    def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
+        """Yield the number of each segment, and its postings for these words."""
 
 
 def in_segments(images: Mapping[int, Features]) -> dict[int, Segment]:
@@ -59,31 +74,30 @@ def in_segments(images: Mapping[int, Features]) -> dict[int, Segment]:
     }
 
 
-def most_voted(query: Features, doubts: np.ndarray, look_up: LookUp, n_images: int) -> np.ndarray:
+def most_voted(query: Features, doubts: np.ndarray, file: InvertedFile) -> tuple[np.ndarray, int]:
     """Return the images that share keypoints with a query, by weighted votes, most first.
 
-    ``look_up`` gives the number of each segment, and its postings for some words.
+    Also return how many of them stand out from the votes that chance gives.
     """
     words, signatures = words_and_signatures(query.codes)
     bits = 1 << np.argsort(doubts[:, :16], axis=1, kind="stable")[:, :N_DOUBTFUL]
     flips = np.arange(2**N_DOUBTFUL)[:, None] >> np.arange(N_DOUBTFUL) & 1
     asked, lists = np.unique(words[:, None] ^ bits @ flips.T, return_inverse=True)
-    found = list(look_up(asked))
+    lists, lengths = lists.reshape(len(words), len(flips)), file.lengths(asked)
+    is_read = (lengths > 0) & (lengths <= np.clip(STOP_SHARE * file.n_images, *STOP_BOUNDS))
     # Inverse image frequency: a word that many images hold says little about any of them.
-    n_holding = sum(np.diff(segment.starts) for _, segment in found)
-    weights = np.log1p(n_images / np.maximum(n_holding, 1))
-    scores = np.zeros((max((n for n, _ in found), default=0) + 1, 2**16, 2))
-    for number, (starts, postings) in found:
-        images, filed = (np.ascontiguousarray(postings[name]) for name in ("image", "signature"))
-        vote(
-            lists.reshape(len(words), len(flips)),
-            signatures,
-            weights,
-            starts,
-            images,
-            filed,
-            scores[number],
-        )
-    best = np.maximum(scores[:, :SEGMENT_IMAGES, 0], scores[:, :SEGMENT_IMAGES, 1]).ravel()
+    weights = np.log1p(file.n_images / np.maximum(lengths, 1))
+    totals: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((SEGMENT_IMAGES, 2), np.float32))
+    for number, (starts, postings) in file.look_up(asked[is_read]):
+        images = postings["image"] % np.uint16(SEGMENT_IMAGES)  # The loop does not check bounds.
+        starts = starts[np.concatenate([[0], is_read.cumsum()])]
+        filed = np.ascontiguousarray(postings["signature"])
+        vote(lists, signatures, weights, starts, images, filed, totals[number])
+    best = np.zeros((max(totals, default=0) + 1, SEGMENT_IMAGES), np.float32)
+    for number, both_ways in totals.items():
+        best[number] = np.maximum(*both_ways.T)
     images = np.flatnonzero(best)
-    return images[np.argsort(-best[images], kind="stable")]
+    images = images[np.argsort(-best.ravel()[images], kind="stable")]
+    votes = best.ravel()[images]
+    chance = votes[CHANCE_RANK] if len(votes) > CHANCE_RANK else 0
+    return images, int(np.sum(votes >= STANDING_OUT * chance))

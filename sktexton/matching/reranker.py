@@ -165,6 +165,9 @@ class _InMemory:
     def with_digest(self, digest: bytes) -> list[int]:
         return self._by_digest.get(digest, [])
 
+    def lengths(self, words: np.ndarray) -> np.ndarray:
+        return np.sum([segment.lengths(words) for segment in self._segments.values()], axis=0)
+
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
         return ((number, segment.look_up(words)) for number, segment in self._segments.items())
 

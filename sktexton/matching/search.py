@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,26 +12,23 @@ from PIL import Image
 from ..images import ImageSource, Picture, open_picture
 from .features import Features, features_and_doubts, features_of
 from .geometry import Match, find_match
-from .inverted import Segment, most_voted
+from .inverted import InvertedFile, most_voted
 
 N_ALIKE, N_VOTED = 5, 15  # Candidates to check from each source. Every match earns one more.
+PATIENCE = 2  # Misses in a row that end a search, once it has a match and the votes are chance's.
 VIEW_PIXELS = 4 * 160 * 106
 VIEW_ANGLES = 18, 36, 54, 72, 108, 126, 144, 162
 VIEW_GAIN = 0.7  # A view's nearest image leads if its distance is under this share of the best.
 
 
-class Stored(Protocol):
+class Stored(InvertedFile, Protocol):
     """What a search needs of the stored images, which it knows by number."""
-
-    n_images: int
 
     def __contains__(self, image: int) -> bool: ...
 
     def features(self, image: int) -> Features | None: ...
 
     def with_digest(self, digest: bytes) -> list[int]: ...
-
-    def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]: ...
 
 
 @dataclass
@@ -116,16 +113,20 @@ def matches_first(
 def _matches(
     query: MatchQuery, alike: Sequence[int], stored: Stored, left_out: Collection[int], n_hits: int
 ) -> Iterator[tuple[int, Match]]:
-    voted = most_voted(query.features, query.doubts, stored.look_up, stored.n_images)
+    voted, n_standing_out = most_voted(query.features, query.doubts, stored)
     identical = stored.with_digest(query.digest)
+    likely = [*identical, *alike[:N_ALIKE], *voted[:n_standing_out].tolist()]
     checked: set[int] = set()
-    n_matches = 0
-    for image in chain(identical, islice(alike, N_ALIKE), map(int, voted)):
-        if len(checked) >= N_ALIKE + N_VOTED + min(n_matches, n_hits):
+    n_matches = n_misses = 0
+    for rank, image in enumerate(chain(likely, map(int, voted[n_standing_out:]))):
+        is_spent = len(checked) >= N_ALIKE + N_VOTED + min(n_matches, n_hits)
+        if is_spent or (n_matches and rank >= len(likely) and n_misses >= PATIENCE):
             return
         if image not in checked and image in stored and image not in left_out:
             checked.add(image)
-            if match := query.match(stored.features(image), image in identical):
+            match = query.match(stored.features(image), image in identical)
+            n_misses = 0 if match else n_misses + 1
+            if match:
                 n_matches += 1
                 yield image, match
 
