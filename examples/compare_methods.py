@@ -23,6 +23,8 @@ from skimage.util import img_as_ubyte
 from sklearn.preprocessing import FunctionTransformer
 
 from sktexton import (
+    GraphReRanker,
+    LabelReRanker,
     NeighborProjection,
     Retriever,
     TextonEmbedding,
@@ -33,7 +35,7 @@ from sktexton import (
 )
 from sktexton.datasets import load_batik300, load_corel, load_wang
 from sktexton.metrics import precision_at_r_scorer
-from sktexton.pipelines import METHODS, RERANKERS
+from sktexton.pipelines import METHODS
 
 # The loader, the folder, the step between queries, and the scope.
 SETS = {
@@ -107,7 +109,7 @@ def compare(folder):
         for name, (descriptor, metric) in methods.items():
             stored, queries = describe(descriptor, *images)
             retriever = Retriever(metric=metric, n_jobs=-1)
-            rankers = [retriever, *(reranker(retriever) for reranker in RERANKERS.values())]
+            rankers = [retriever, GraphReRanker(retriever), LabelReRanker(retriever)]
             rows[name].append([precision_at_r_scorer(r)(x.fit(*stored), *queries) for x in rankers])
             if name == "embedding" and r >= 12:  # The first hits leave none of a batik's class.
                 marks[title.split()[0]] = feedback(retriever, stored, queries)

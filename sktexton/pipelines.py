@@ -1,16 +1,35 @@
-"""Ready-made pipelines: each descriptor with its own distance."""
+"""The one list of methods, and ready-made pipelines of them.
+
+``--help`` shows the list, so the estimators are imported only when a pipeline is made.
+"""
 
 from collections.abc import Collection
 from statistics import median
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sklearn.pipeline import Pipeline
+import sktexton
 
-from ._methods import METHODS
-from ._validation import check_choice
-from .matching import MatchableEmbedding, MatchReRanker
-from .retrieval import GraphReRanker, LabelReRanker, Retriever
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
 
-RERANKERS = {"graph": GraphReRanker, "labels": LabelReRanker}
+
+class Method(NamedTuple):
+    estimator: str
+    metric: str
+    settings: tuple[tuple[str, Any], ...] = ()
+    graph_helps: bool = True  # Whether `GraphReRanker` raises its precision, so an index uses it.
+
+    def descriptor(self, **parameters: Any) -> Any:
+        return getattr(sktexton, self.estimator)(**dict(self.settings), **parameters)
+
+
+METHODS = {
+    "embedding": Method("TextonEmbedding", "cosine"),
+    "mth": Method("MTHTransformer", "weighted_l1"),
+    "mtcd": Method("MTCDTransformer", "modified_canberra"),
+    "tcm": Method("TCMTransformer", "weighted_l1", graph_helps=False),
+    "tfiif": Method("TFIIFTransformer", "cosine", (("smooth_iif", True), ("sublinear_tf", True))),
+}
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
 # camera photos need not be decoded in full.
 SMALLEST_AREA, LARGEST_AREA = 64 * 64, 250_000
@@ -26,7 +45,7 @@ def working_area(method: str, areas: Collection[int]) -> int:
 
 def make_retrieval_pipeline(
     method: str = "embedding", refine: str | None = None, n_jobs: int | None = None
-) -> Pipeline:
+) -> "Pipeline":
     """Build a pipeline of a descriptor and a ranker with that descriptor's distance.
 
     Parameters
@@ -51,13 +70,20 @@ def make_retrieval_pipeline(
     >>> make_retrieval_pipeline("mth")
     Pipeline(steps=[('describe', MTHTransformer()), ('rank', Retriever())])
     """
+    from sklearn.pipeline import Pipeline
+
+    from ._validation import check_choice
+    from .matching import MatchableEmbedding, MatchReRanker
+    from .retrieval import GraphReRanker, LabelReRanker, Retriever
+
+    rerankers = {"graph": GraphReRanker, "labels": LabelReRanker}
     check_choice(method, "method", list(METHODS))
-    check_choice(refine, "refine", [None, *RERANKERS, "match"])
+    check_choice(refine, "refine", [None, *rerankers, "match"])
     if refine == "match":
         check_choice(method, "method, with refine='match',", ["embedding"])
         steps = MatchableEmbedding(n_jobs=n_jobs), MatchReRanker(n_jobs=n_jobs)
         return Pipeline([("describe", steps[0]), ("rank", steps[1])])
     ranker = Retriever(metric=METHODS[method].metric, n_jobs=n_jobs)
     if refine is not None:
-        ranker = RERANKERS[refine](ranker)
+        ranker = rerankers[refine](ranker)
     return Pipeline([("describe", METHODS[method].descriptor(n_jobs=n_jobs)), ("rank", ranker)])

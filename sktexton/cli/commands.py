@@ -205,12 +205,28 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     default=METHOD.choices,
     help="A method to score. May be repeated.  [default: all]",
 )
+@click.option(
+    "--labels",
+    metavar="FILE.csv",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A table of file names and their labels, in place of subfolders.",
+)
+@click.option("--label-column", metavar="HEADING", help="Which column of it holds the labels.")
 @format_option()
-def evaluate(folder: Path, n: int | None, methods: tuple[str, ...], style: str) -> None:
-    """Compare the methods on FOLDER, which has a subfolder for each class."""
+def evaluate(
+    folder: Path,
+    n: int | None,
+    methods: tuple[str, ...],
+    labels: Path | None,
+    label_column: str | None,
+    style: str,
+) -> None:
+    """Compare the methods on FOLDER, which has a subfolder for each class, or --labels."""
     from .evaluate import run_evaluation
 
-    run_evaluation(folder, n, methods, style)
+    if label_column and not labels:
+        raise click.UsageError("--label-column needs --labels.")
+    run_evaluation(folder, n, methods, labels, label_column, style)
 
 
 @main.command()

@@ -1,93 +1,90 @@
-"""Compares the methods on a folder whose subfolders are classes."""
+"""Compares the methods on a folder whose images have labels."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections import Counter
 from pathlib import Path
+from textwrap import shorten
 
 import click
-import numpy as np
-from sklearn.utils import gen_batches
 
-from ..images import ImageError, list_images, map_chunks, open_picture, reason_for
+from ..datasets import read_labels
+from ..images import list_images, reason_for, try_reading
 from ..index import Skipped
-from ..metrics import mean_average_precision, precision_at_r, recall_at_r
-from ..pipelines import METHODS, working_area
-from ..retrieval import Retriever
+from ..metrics import Evaluation, evaluate
+from ..pipelines import METHODS, make_retrieval_pipeline, working_area
 from . import terminal
 
 MAX_QUERIES = 1000  # Each query ranks the whole folder, so all of them would take quadratic time.
-MEASURES: dict[str, Callable[..., float]] = {
-    "precision": precision_at_r,
-    "recall": recall_at_r,
-    "mean_average_precision": mean_average_precision,
+MEANS = {
+    "precision": "precision",
+    "recall": "recall",
+    "average_precision": "mean_average_precision",
+    "nmrr": "anmrr",
 }
 
 
-def run_evaluation(folder: Path, r: int | None, methods: tuple[str, ...], style: str) -> None:
-    areas, skipped = _usable_images(folder)
-    names = sorted(areas)
-    classes, labels, sizes = np.unique(
-        [name.partition("/")[0] for name in names], return_inverse=True, return_counts=True
-    )
-    terminal.note_skipped(skipped)
-    queries = np.flatnonzero(sizes[labels] > 1)
-    if len(classes) < 2 or not len(queries):
-        raise ValueError(
-            f"{str(folder)!r} needs two subfolders of images, one for each class, and a class "
-            "with two images."
-        )
-    queries = np.random.default_rng(0).permutation(queries)[:MAX_QUERIES]
-    r = r or min(12, int(np.median(sizes[labels[queries]])) - 1)
-    protocol = (
-        f"Leave-one-out: {len(queries)} queries among {len(names)} images in {len(classes)} "
-        "classes. A query does not count as its own hit. Labels are used only to score."
-    )
-    results = {}
-    for method in methods:
-        descriptor = METHODS[method].descriptor(
-            n_pixels=working_area(method, areas.values()), n_jobs=-1
-        )
-        descriptor.verbose = sys.stderr.isatty()
-        vectors = descriptor.fit_transform([folder / name for name in names])
-        results[method] = _score(vectors, METHODS[method].metric, labels, queries, r)
-    if style == "json":
-        rows = [{"method": method, **scores} for method, scores in results.items()]
-        terminal.print_json({"protocol": protocol, "r": r, "results": rows})
-        return
-    click.echo(f"{protocol}\n\n{'method':<10}{f'P@{r}':>8}{f'R@{r}':>8}{'mAP':>8}")
-    for method, scores in results.items():
-        click.echo(f"{method:<10}" + "".join(f"{score:8.1%}" for score in scores.values()))
-
-
-def _usable_images(folder: Path) -> tuple[dict[str, int], list[Skipped]]:
-    """Return the area of each image that lies in a class and that every method can read."""
-    listing, areas = list_images(folder), {}
+def run_evaluation(
+    folder: Path,
+    r: int | None,
+    methods: tuple[str, ...],
+    table: Path | None,
+    heading: str | None,
+    style: str,
+) -> None:
+    listing = list_images(folder)
     reasons = {name: reason_for(error) for name, error in listing.unreadable.items()}
-    min_side = max(method.descriptor().min_side() for method in METHODS.values())
+    if table is None:
+        labels = {name: name.partition("/")[0] for name in listing.images if "/" in name}
+    else:
+        labels, absent = read_labels(table, folder, listing.images, heading)
+        reasons |= dict.fromkeys(absent, f"it is in {table.name}, but not in the folder")
+        reasons |= dict.fromkeys(listing.images.keys() - labels, f"it has no label in {table.name}")
+    names, areas = sorted(labels), {}
+    min_side = max(METHODS[method].descriptor().min_side() for method in methods)
+    for name, outcome in zip(
+        names, try_reading([folder / n for n in names], min_side), strict=True
+    ):
+        if isinstance(outcome, str):
+            reasons[name] = outcome
+        else:
+            areas[name] = outcome
+    terminal.note_skipped([Skipped(folder / name, reasons[name]) for name in sorted(reasons)])
+    sizes = Counter(labels[name] for name in areas)
+    if len(sizes) < 2:
+        raise ValueError(
+            f"{str(folder)!r} needs images of two classes: two subfolders, or --labels FILE.csv."
+        )
+    if lone := [repr(label) for label, size in sizes.items() if size == 1]:  # Perhaps misspelt.
+        terminal.note(f"Classes of one image give no query: {shorten(', '.join(lone), 200)}")
 
-    def try_reading(names: Sequence[str]) -> None:
-        for name in names:
-            try:
-                with open_picture(folder / name) as picture:
-                    picture.resampled(min_side**2, min_side)
-                    areas[name] = picture.area
-            except (ImageError, OSError) as error:
-                reasons[name] = reason_for(error)
-
-    list(map_chunks(try_reading, [name for name in listing.images if "/" in name], n_jobs=-1))
-    return areas, [Skipped(folder / name, reasons[name]) for name in sorted(reasons)]
+    pipelines = {
+        method: make_retrieval_pipeline(method, n_jobs=-1).set_params(
+            describe__n_pixels=working_area(method, areas.values()),
+            describe__verbose=sys.stderr.isatty(),
+        )
+        for method in methods
+    }
+    paths, y = [folder / name for name in areas], [labels[name] for name in areas]
+    _print(evaluate(pipelines, paths, y, r=r, max_queries=MAX_QUERIES, n_jobs=-1), style)
 
 
-def _score(
-    vectors: np.ndarray, metric: str, labels: np.ndarray, queries: np.ndarray, r: int
-) -> dict[str, float]:
-    retriever = Retriever(len(vectors), metric=metric, n_jobs=-1).fit(vectors)
-    scores = dict.fromkeys(MEASURES, 0.0)
-    for batch in gen_batches(len(queries), 50):
-        own = queries[batch]
-        hits = retriever.kneighbors(vectors[own], return_distance=False)
-        ranked = labels[hits[hits != own[:, None]].reshape(len(own), -1)]
-        for name, measure in MEASURES.items():
-            scope = None if measure is mean_average_precision else r
-            scores[name] += measure(labels[own], ranked, scope) * len(own) / len(queries)
-    return scores
+def _print(rows: Evaluation, style: str) -> None:
+    results: dict[str, dict] = {}
+    for row in rows.summary():
+        result = results.setdefault(row["method"], {"method": row["method"], "intervals": {}})
+        result[MEANS[row["measure"]]] = row["mean"]
+        result["intervals"][MEANS[row["measure"]]] = row["low"], row["high"]
+    if style == "json":
+        facts = {"protocol": rows.protocol, "r": rows.r, "copies": len(rows.copies)}
+        return terminal.print_json(facts | {"results": list(results.values())})
+    titles = "".join(
+        f"{title:>8}{'':14}" for title in (f"P@{rows.r}", f"R@{rows.r}", "mAP", "ANMRR")
+    )
+    click.echo(f"{rows.protocol}\nIn brackets are 95% intervals. A lower ANMRR is better.\n")
+    click.echo(f"{'method':<10}{titles}".rstrip())
+    for method, result in results.items():
+        cells = (
+            f"{result[name]:8.1%}" + f" ({100 * low:.1f}-{100 * high:.1f})".ljust(14)
+            for name, (low, high) in result["intervals"].items()
+        )
+        click.echo(f"{method:<10}{''.join(cells)}".rstrip())

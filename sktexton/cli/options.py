@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .._methods import METHODS
+from ..pipelines import METHODS
 from ..web.text import parse_box
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)

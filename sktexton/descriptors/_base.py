@@ -12,7 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from .._validation import check_integer, check_n_jobs
-from ..images import MAX_PIXELS, ImageSource, Picture, as_image_list, map_chunks, open_picture
+from ..images import (
+    MAX_PIXELS,
+    ImageSource,
+    Picture,
+    area_of,
+    as_image_list,
+    map_chunks,
+    open_picture,
+)
 
 SHARED_PARAMETERS = """n_pixels : "auto", int or None, default="auto"
         Counts grow with an image, so one that is over 1.25 times larger or smaller than this
@@ -116,8 +124,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         images = as_image_list(X)
         self.n_pixels_: int | None
         if isinstance(self.n_pixels, str):
-            areas = _map_pictures(lambda picture: picture.area, list(enumerate(images)))
-            self.n_pixels_ = int(np.median(areas))
+            self.n_pixels_ = int(np.median(list(map(area_of, images, range(len(images))))))
         else:
             self.n_pixels_ = self.n_pixels
         return images

@@ -70,5 +70,10 @@ class MTHTransformer(ImageTransformer):
         textons = texton_blocks(colors, n_colors)
         return multi_texton_histogram(textons, angles, n_colors, n_angles, int(self.distance))
 
+    def maps(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the colour map, the orientation map and the texton image of 8-bit RGB."""
+        (colors, n_colors), (angles, _) = code_maps(rgb, self.color_bins, self.orientation_bins)
+        return colors, angles, texton_blocks(colors, n_colors)[: len(rgb), : rgb.shape[1]]
+
     def feature_names(self) -> list[str]:
         return bin_names(self.color_bins, self.orientation_bins)

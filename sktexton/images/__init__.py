@@ -7,6 +7,7 @@ from ._folders import Listing, Stamp, list_images
 from ._limits import MAX_PIXELS
 from ._parallel import map_chunks
 from ._picture import ImageSource, Picture, open_picture, read_image, read_only
+from ._survey import area_of, try_reading
 
 __all__ = [
     "MAX_PIXELS",
@@ -16,6 +17,7 @@ __all__ = [
     "Listing",
     "Picture",
     "Stamp",
+    "area_of",
     "as_image_list",
     "is_image_name",
     "list_images",
@@ -24,4 +26,5 @@ __all__ = [
     "read_image",
     "read_only",
     "reason_for",
+    "try_reading",
 ]

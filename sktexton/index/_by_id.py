@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ..images import ImageSource, Stamp, map_chunks, open_picture
+from ..images import ImageSource, Stamp, area_of, map_chunks
 from ._errors import IndexFileError
 from ._reading import Task, read_all
 from ._recipes import Recipe
@@ -27,7 +27,7 @@ def add(
 ) -> None:
     recipe = next(iter(store.recipes().values()), None)
     if recipe is None:
-        recipe = Recipe.suiting(method or "embedding", list(map(_area, images, range(len(ids)))))
+        recipe = Recipe.suiting(method or "embedding", list(map(area_of, images, range(len(ids)))))
     elif method not in (None, recipe.method):
         raise IndexFileError(
             f"{str(store.file)!r} uses {recipe.method}, and has no files to read again for "
@@ -59,8 +59,3 @@ def remove(store: Store, ids: list[str], n_jobs: int | None) -> int:
         writer.finish()
         store.commit()
     return len(known)
-
-
-def _area(source: ImageSource, position: int) -> int:
-    with open_picture(source, position) as picture:
-        return picture.area

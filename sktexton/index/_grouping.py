@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from ..descriptors.embedding import color_likeness, is_grey
-from ..matching import Features, find_duplicates
+from ..descriptors.embedding import is_grey
+from ..matching import N_NEAR, Features, find_duplicates
 from ..retrieval import Retriever, without_self
 from ._errors import damaged
 from ._keypoints import features_where
@@ -18,8 +18,6 @@ from ._ownership import path_in
 from ._store import Store
 from ._view import View
 
-N_NEAR = 5
-SAME_COLORS = 0.88
 MOST_CLUSTERED = 5000  # Clustering takes quadratic memory. Further images join their nearest.
 CUTS = 0.75, 0.6, 0.45, 0.3  # Mean cosine distances at which two groups may stay apart.
 COARSENESS = 0.2  # Many small groups must earn their number with a clearly better silhouette.
@@ -44,10 +42,8 @@ def duplicates(
         distances, others = without_self(hits, rows)
         return distances, view.images[others]
 
-    def same_colors(a: int, b: int) -> bool:
-        """Keypoints are blind to colour, but another colourway is no copy. A grey one is."""
-        codes = store.descriptions(view.key[0], view.recipe, (a, b))
-        return any(map(is_grey, codes)) or color_likeness(*codes) >= SAME_COLORS
+    def codes(image: int) -> np.ndarray:
+        return store.descriptions(view.key[0], view.recipe, [image])[0]
 
     ready = np.intersect1d(view.images, store.column("SELECT id FROM images WHERE has_keypoints"))
     waiting = [{image} for image in np.setdiff1d(view.images, ready).tolist()]
@@ -62,7 +58,7 @@ def duplicates(
             return dict.fromkeys(images, ())
         found = {image: features(image) for image in images}
         inside = {i: (f.box[2] - f.box[0]) * (f.box[3] - f.box[1]) for i, f in found.items()}
-        greys = map(is_grey, store.descriptions(view.key[0], view.recipe, images))
+        greys = map(is_grey, map(codes, images))
         most = max(inside.values())
         return {
             i: (
@@ -73,9 +69,9 @@ def duplicates(
             for i, grey in zip(images, greys, strict=True)
         }
 
-    source = folder and (lambda image: path_in(folder, files[image][0][1], store.file))
+    source = (lambda image: path_in(folder, files[image][0][1], store.file)) if folder else None
     groups: list[list[Any]] = []
-    for images in find_duplicates(ready.tolist(), features, nearest, same_colors, source) + waiting:
+    for images in find_duplicates(ready.tolist(), features, nearest, codes, source) + waiting:
         copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])
         if len(copies) > 1:
             groups.append([copy[-1] for copy in copies])

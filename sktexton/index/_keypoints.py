@@ -76,14 +76,14 @@ class StoredKeypoints:
     def lengths(self, words: np.ndarray) -> np.ndarray:
         lengths = np.zeros(len(words), int)
         for number in self._segments:
-            if rows := self._rows(f"length(data) / {POSTING.itemsize}", number, words):
+            if rows := self._select(f"length(data) / {POSTING.itemsize}", number, words):
                 positions, counts = zip(*rows, strict=True)
                 lengths[list(positions)] += counts
         return sum((segment.lengths(words) for segment in self.unfiled.values()), lengths)
 
     def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
         for number in self._segments:
-            if rows := self._rows("data", number, words):
+            if rows := self._select("data", number, words):
                 positions, lists = zip(*rows, strict=True)
                 lengths = np.zeros(len(words) + 1, int)
                 with self.store.distrust("its inverted file"):
@@ -93,7 +93,7 @@ class StoredKeypoints:
         for number, segment in self.unfiled.items():
             yield number, segment.look_up(words)
 
-    def _rows(self, column: str, segment: int, words: np.ndarray) -> list[tuple[int, Any]]:
+    def _select(self, column: str, segment: int, words: np.ndarray) -> list[tuple[int, Any]]:
         """Return the position of each word that has postings, with a column of its row."""
         query = f"SELECT key, {column} FROM json_each(?) CROSS JOIN postings ON word = value"
         keys = json.dumps((segment * N_WORDS + words).tolist())

@@ -14,9 +14,9 @@ from ..images import (
     READER,
     ImageError,
     Listing,
+    area_of,
     list_images,
     map_chunks,
-    open_picture,
     reason_for,
 )
 from ._errors import IndexFileError
@@ -104,8 +104,8 @@ class Update:
 
     def _areas(self) -> Iterator[int]:
         for name in self.listing.images:
-            with suppress(ImageError, OSError), open_picture(self.folder / name) as picture:
-                yield picture.area
+            with suppress(ImageError, OSError):
+                yield area_of(self.folder / name)
 
     def _resized(self, recipe: Recipe) -> Recipe | None:
         """Return another recipe if the folder has come to hold images of quite another size."""

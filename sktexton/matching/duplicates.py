@@ -1,15 +1,17 @@
 """Groups the copies of one picture, in time that grows about as the collection does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from ..images import ImageError, ImageSource
+from ..descriptors.embedding import N_COLORS, TextonEmbedding, color_likeness, encode, is_grey
+from ..images import ImageError, ImageSource, map_chunks, open_picture
+from ..retrieval import Retriever, without_self
 from .agreement import Overlap
 from .details import greatest_difference
-from .features import Features
+from .features import Features, features_of
 from .geometry import alignments
 
 FEWEST_SHARED, N_CANDIDATES = 2, 6  # Equal keys that make a candidate; candidates for an image.
@@ -20,6 +22,8 @@ LEAST_SHARES, LEAST_LIKENESS, LEAST_SPREAD, LEAST_SURE = (0.5, 0.95), 0.88, 0.45
 MOST_STRAY = 0.8  # Pixels. In another photo, points stray further from a mere turn and zoom.
 # Cosine distances. Blank sketches always agree, so without keypoints the look must agree too.
 NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.03
+SAME_COLORS = 0.88
+N_NEAR = 5  # The look-alikes that an image with few keypoints is compared with.
 MOST_DIFFERENCE = 0.6  # A palette of 64 colours gives up to 0.5, and a changed word over 1.
 
 
@@ -27,11 +31,12 @@ def find_duplicates(
     images: Iterable[int],
     features: Callable[[int], Features],
     nearest: Callable[[list[int]], tuple[np.ndarray, np.ndarray]],
-    same_colors: Callable[[int, int], bool],
+    codes: Callable[[int], np.ndarray],
     source: Callable[[int], ImageSource] | None,
 ) -> list[set[int]]:
     """Return groups of images, single ones included.
 
+    ``codes`` gives an image's description, of which only the colours are used.
     ``nearest`` gives the distances from some images to their nearest others, and their numbers.
     ``source`` gives an image's pixels, if they are to be had, for a last look at each pair.
     """
@@ -48,18 +53,59 @@ def find_duplicates(
     keys: list[np.ndarray] = [np.empty(0, np.uint64)]
     for image in images:
         groups.add(image)
-        codes = features(image).points["code"][:, 0]  # The 32 bits that a mirror leaves alone.
-        keys.append(np.unique(codes).astype(np.uint64) << 32 | np.uint64(image))
-        if len(codes) < FEW_POINTS:
+        bits = features(image).points["code"][:, 0]  # The 32 that a mirror leaves alone.
+        keys.append(np.unique(bits).astype(np.uint64) << 32 | np.uint64(image))
+        if len(bits) < FEW_POINTS:
             plain.append(image)
     for a, b in _candidates(np.concatenate(keys)).tolist():
-        if not groups.connected(a, b) and same_colors(a, b):
+        if not groups.connected(a, b) and _same_colors(codes(a), codes(b)):
             merge_if_same(a, b, _as_copy(features(a), features(b)))
     for a, distances, others in zip(plain, *nearest(plain), strict=True) if plain else ():
         for distance, b in zip(distances, others.tolist(), strict=True):
             if distance < NEAR_DISTANCE and b in groups and not groups.connected(a, b):
                 merge_if_same(a, b, _as_plain_copy(features(a), features(b), distance))
     return groups.subsets()
+
+
+def copies_among(images: list[ImageSource], n_jobs: int | None) -> list[set[int]]:
+    """Return the positions of each set of duplicates in a list, single images included."""
+    found = [each for chunk in map_chunks(_read, list(enumerate(images)), n_jobs) for each in chunk]
+    same: dict[bytes, list[int]] = {}
+    for position, (digest, _, _) in enumerate(found):
+        same.setdefault(digest, []).append(position)
+    firsts = [positions[0] for positions in same.values()]
+
+    def nearest(plain: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        vectors = np.asarray(
+            TextonEmbedding(n_jobs=n_jobs).fit_transform([images[i] for i in firsts])
+        )
+        rows = np.searchsorted(firsts, plain)
+        hits = Retriever(N_NEAR + 1, metric="cosine").fit(vectors).kneighbors(vectors[rows])
+        distances, others = without_self(hits, rows)
+        return distances, np.take(firsts, others)
+
+    groups = find_duplicates(
+        firsts,
+        lambda i: Features.from_bytes(found[i][1]),
+        nearest,
+        lambda i: found[i][2],
+        images.__getitem__,
+    )
+    return [{position for first in group for position in same[found[first][0]]} for group in groups]
+
+
+def _read(images: Sequence[tuple[int, ImageSource]]) -> list[tuple[bytes, bytes, np.ndarray]]:
+    found = []
+    for position, image in images:
+        with open_picture(image, position) as picture:
+            colors = encode(picture)[:N_COLORS].copy()
+            found.append((picture.digest, features_of(picture).to_bytes(), colors))
+    return found
+
+
+def _same_colors(a: np.ndarray, b: np.ndarray) -> bool:
+    """Keypoints are blind to colour, but another colourway is no copy. A grey one is."""
+    return is_grey(a) or is_grey(b) or color_likeness(a, b) >= SAME_COLORS
 
 
 def _candidates(keys: np.ndarray) -> np.ndarray:

@@ -84,14 +84,14 @@ class MatchReRanker(Ranker):
             raise ValueError(
                 "MatchReRanker needs the images, so it must follow MatchableEmbedding."
             )
-        vectors = self._store(X.vectors, y)
-        self._retriever = Retriever(metric="cosine").fit(vectors)
+        self._retriever = stored = Retriever(metric="cosine").fit(X.vectors, y)
+        self.labels_, self.classes_, self.n_samples_fit_ = stored.labels_, stored.classes_, len(X)
         ranker: Any = Retriever(metric="cosine", n_jobs=self.n_jobs)
         if self.estimator is not None:
             ranker = clone(self.estimator)
         elif len(X) in GraphReRanker.HELPFUL_SIZES:
             ranker = GraphReRanker(ranker)
-        self.estimator_, self._embedded = ranker.fit(vectors, self.labels_), X
+        self.estimator_, self._embedded = ranker.fit(X.vectors, self.labels_), X
         chunks = map_chunks(_features, X.images, self.n_jobs)
         self._stored = _InMemory([pair for chunk in chunks for pair in chunk])
         return self
@@ -109,13 +109,10 @@ class MatchReRanker(Ranker):
         if X is not None and not isinstance(X, Embedded):
             return self.estimator_.kneighbors(X, n_neighbors, return_distance)
         check_integer(n_neighbors, "n_neighbors", 1)
-        hits = self._rank(X, min(int(n_neighbors), self.n_samples_fit_ - (X is None)))
+        hits = self._match(X, min(int(n_neighbors), self.n_samples_fit_ - (X is None)))
         return hits if return_distance else hits[1]
 
-    def _default_n_neighbors(self) -> int:
-        return self.n_neighbors
-
-    def _rank(self, X: Any, n_hits: int) -> tuple[np.ndarray, np.ndarray]:
+    def _match(self, X: Any, n_hits: int) -> tuple[np.ndarray, np.ndarray]:
         if X is None and self.estimator is not None:
             self.estimator_.kneighbors(None, 1)  # A ranker that learned from labels refuses this.
         queries = self._embedded if X is None else X

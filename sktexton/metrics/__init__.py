@@ -6,14 +6,19 @@ from ..retrieval.distances import (
     weighted_l1,
     weighted_l1_distances,
 )
-from .ranking import mean_average_precision, precision_at_r, recall_at_r
+from .evaluation import Evaluation, evaluate
+from .ranking import anmrr, mean_average_precision, ns_score, precision_at_r, recall_at_r
 from .scorers import mean_average_precision_scorer, precision_at_r_scorer, recall_at_r_scorer
 
 __all__ = [
+    "Evaluation",
+    "anmrr",
+    "evaluate",
     "mean_average_precision",
     "mean_average_precision_scorer",
     "modified_canberra",
     "modified_canberra_distances",
+    "ns_score",
     "precision_at_r",
     "precision_at_r_scorer",
     "recall_at_r",

@@ -1,9 +1,10 @@
-"""Precision, recall and mean average precision of ranked labels."""
+"""Measures of ranked labels."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._validation import check_integer
+from ..retrieval import precision_sums
 
 
 def precision_at_r(y_true: ArrayLike, y_ranked: ArrayLike, r: int | None = None) -> float:
@@ -68,7 +69,7 @@ def recall_at_r(
     """
     relevant = _relevance(y_true, y_ranked)
     found = relevant[:, : _scope(r, relevant)].sum(axis=1)
-    return float(np.mean(found / _divisors(y_true, y_ranked, relevant, n_relevant)))
+    return float(np.mean(found / _counts(y_true, y_ranked, relevant, n_relevant).clip(1)))
 
 
 def mean_average_precision(
@@ -99,9 +100,72 @@ def mean_average_precision(
     0.75
     """
     relevant = _relevance(y_true, y_ranked)
-    top = relevant[:, : _scope(r, relevant)]
-    sums = np.sum(top.cumsum(axis=1) / np.arange(1, top.shape[1] + 1), axis=1, where=top)
-    return float(np.mean(sums / _divisors(y_true, y_ranked, relevant, n_relevant)))
+    sums = precision_sums(relevant[:, : _scope(r, relevant)])
+    return float(np.mean(sums / _counts(y_true, y_ranked, relevant, n_relevant).clip(1)))
+
+
+def anmrr(y_true: ArrayLike, y_ranked: ArrayLike, *, n_relevant: ArrayLike | None = None) -> float:
+    """MPEG-7's average normalised modified retrieval rank: 0 is best, and 1 is worst.
+
+    For a query with ``NG`` right answers, ``K = min(4 NG, 2 GTM)``, where ``GTM`` is the greatest
+    ``NG`` of any query. An answer past rank ``K`` counts as at ``1.25 K``. With ``AVR`` the mean
+    rank, the query scores ``(AVR - (1 + NG) / 2) / (1.25 K - (1 + NG) / 2)``.
+
+    Parameters
+    ----------
+    y_true, y_ranked, n_relevant
+        As for `recall_at_r`. A query needs ``K`` hits, unless fewer hold all its answers. One with
+        no right answer is left out.
+
+    Returns
+    -------
+    anmrr : float
+
+    Examples
+    --------
+    >>> from sktexton.metrics import anmrr
+    >>> round(anmrr(["a"], [list("babba")]), 3)  # K is 4, so (3.5 - 1.5) / (5 - 1.5)
+    0.571
+    """
+    relevant = _relevance(y_true, y_ranked)
+    counts = np.broadcast_to(_counts(y_true, y_ranked, relevant, n_relevant), len(relevant))
+    if not counts.any():
+        raise ValueError("No query has a right answer.")
+    return float(normalized_ranks(relevant[counts > 0], counts[counts > 0], counts.max()).mean())
+
+
+def normalized_ranks(relevant: np.ndarray, counts: np.ndarray, most: int) -> np.ndarray:
+    """Return the NMRR of each query, where ``most`` is GTM."""
+    limits, ranks = np.minimum(4 * counts, 2 * most), np.arange(1, relevant.shape[1] + 1)
+    if np.any((limits > len(ranks)) & (relevant.sum(axis=1) < counts)):
+        raise ValueError(f"ANMRR needs {limits.max()} hits for each query; got {len(ranks)}.")
+    is_found = relevant & (ranks <= limits[:, None])
+    mean_ranks = (is_found @ ranks + 1.25 * limits * (counts - is_found.sum(axis=1))) / counts
+    return (mean_ranks - (1 + counts) / 2) / (1.25 * limits - (1 + counts) / 2)
+
+
+def ns_score(y_true: ArrayLike, y_ranked: ArrayLike) -> float:
+    """Nistér and Stewénius's score: the mean number of right hits among the first four.
+
+    Their protocol has four photos of each thing and counts the query as its own hit, so that 4 is
+    best. With the query left out, the best is 3.
+
+    Parameters
+    ----------
+    y_true, y_ranked
+        As for `precision_at_r`.
+
+    Returns
+    -------
+    ns_score : float
+
+    Examples
+    --------
+    >>> from sktexton.metrics import ns_score
+    >>> ns_score(["a", "b"], [list("aabaa"), list("baabb")])  # (3 + 2) / 2
+    2.5
+    """
+    return 4 * precision_at_r(y_true, y_ranked, 4)
 
 
 def _relevance(y_true: ArrayLike, y_ranked: ArrayLike) -> np.ndarray:
@@ -122,7 +186,7 @@ def _scope(r: int | None, relevant: np.ndarray) -> int:
     return r
 
 
-def _divisors(
+def _counts(
     y_true: ArrayLike, y_ranked: ArrayLike, relevant: np.ndarray, n_relevant: ArrayLike | None
 ) -> np.ndarray:
     n_listed = relevant.sum(axis=1)
@@ -131,8 +195,8 @@ def _divisors(
         candidates = np.asarray(y_ranked), np.column_stack([y_true, y_ranked])
         if not any((rows == rows[0]).all() for rows in map(np.sort, candidates)):
             raise ValueError("y_ranked does not rank the whole collection, so pass n_relevant.")
-        return np.maximum(n_listed, 1)
+        return n_listed
     counts = np.asarray(n_relevant)
     if counts.shape not in ((), n_listed.shape) or (counts < n_listed).any():
         raise ValueError("n_relevant needs a count for each query, no less than its right hits.")
-    return np.maximum(counts, 1)
+    return counts

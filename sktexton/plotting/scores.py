@@ -8,7 +8,7 @@ import numpy as np
 
 from .._validation import check_integer
 from ..metrics import precision_at_r, recall_at_r
-from ..metrics.scorers import ranked_labels
+from ..retrieval import ranked_labels, ranker_and_queries
 from ._axes import as_text, axes_grid, protocol
 
 LINE_STYLES = ["solid", "dashed", "dashdot", "dotted"]
@@ -153,7 +153,8 @@ class ClassPrecisionDisplay:
 
 def _rank(estimator: Any, X: Any, y: Any, r: int) -> list[np.ndarray]:
     check_integer(r, "The scope", 1)
-    return [np.concatenate(parts) for parts in zip(*ranked_labels(estimator, X, y, r), strict=True)]
+    batches = ranked_labels(*ranker_and_queries(estimator, X), y, r)
+    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
 
 def _title(subject: str, protocol: str) -> str:

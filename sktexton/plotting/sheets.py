@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..images import ImageSource, as_image_list, open_picture
-from ..metrics.scorers import stored_labels
-from ..retrieval.retrieve import ranker_and_queries
+from ..retrieval import ranker_and_queries, stored_labels
 from ._axes import as_text, axes_grid
 
 SIDE = 200  # Of a thumbnail, in pixels.

@@ -5,9 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from .._kernels.textons import texton_blocks
 from ..descriptors import MTHTransformer
-from ..descriptors._bins import code_maps
 from ..images import ImageSource, open_picture
 from ._axes import axes_grid
 
@@ -64,8 +62,7 @@ class DescriptorDisplay:
             mth = clone(mth).fit([image])
         with open_picture(image) as picture:
             rgb = picture.resampled(mth.n_pixels_, mth.min_side())
-            (colors, n_colors), (angles, _) = code_maps(rgb, mth.color_bins, mth.orientation_bins)
-            textons = texton_blocks(colors, n_colors)[: rgb.shape[0], : rgb.shape[1]]
+            colors, angles, textons = mth.maps(rgb)
             histogram = mth.describe(rgb)
         return cls(rgb, colors, angles, textons, histogram, color_bins=mth.color_bins).plot(ax)
 

@@ -5,8 +5,9 @@ from .feedback import combine_queries, retrieve_like
 from .graph import GraphReRanker
 from .knn import KNNReRanker
 from .labels import LabelReRanker
-from .retrieve import retrieve
+from .retrieve import learns_from_labels, ranker_and_queries, retrieve
 from .retriever import Retriever, without_self
+from .scoring import check_held_out, precision_sums, ranked_labels, stored_labels
 
 __all__ = [
     "GraphReRanker",
@@ -14,10 +15,16 @@ __all__ = [
     "LabelReRanker",
     "Ranker",
     "Retriever",
+    "check_held_out",
     "combine_queries",
+    "learns_from_labels",
     "nearest_without",
+    "precision_sums",
     "rank_without",
+    "ranked_labels",
+    "ranker_and_queries",
     "retrieve",
     "retrieve_like",
+    "stored_labels",
     "without_self",
 ]

@@ -1,23 +1,26 @@
-"""What all rankers share: labels, `kneighbors` and `predict`."""
+"""What all rankers share: labels, `kneighbors`, `predict` and `score`."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, gen_batches
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._validation import check_integer
+from .scoring import LabelLeakError, precision_sums, ranked_labels
 
 Hits = tuple[np.ndarray, np.ndarray]
 BATCH_SIZE = 1024
 
 
 class Ranker(ClassifierMixin, BaseEstimator, ABC):
-    """Ranks stored vectors for each query.
+    """Ranks stored items for each query.
 
     A ranker is a classifier so that cross-validation stratifies. Unstratified folds of
     class-sorted data would silently score 0.
@@ -26,6 +29,47 @@ class Ranker(ClassifierMixin, BaseEstimator, ABC):
     _needs_labels = False
     classes_: Any
     labels_: Any
+
+    @abstractmethod
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and the indices of each query's hits, or the indices alone."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label of each query's first hit."""
+        check_is_fitted(self)
+        if self.labels_ is None:
+            raise ValueError(f"{type(self).__name__} was fitted without labels: pass y to fit.")
+        return self.labels_[self.kneighbors(X, 1, return_distance=False)[:, 0]]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean average precision of the whole rankings of the queries `X`.
+
+        This is what ``GridSearchCV`` goes by, unless it is given ``scoring``. If the ranker has
+        learned the labels of these very queries, the score is NaN, with a warning.
+        """
+        check_is_fitted(self)
+        try:
+            scores = [
+                precision_sums(ranked == labels[:, None]) / np.maximum(n_relevant, 1)
+                for labels, ranked, n_relevant in ranked_labels(self, X, y, None)
+            ]
+        except LabelLeakError as error:  # scikit-learn expects a score on the training data.
+            warnings.warn(str(error), UndefinedMetricWarning, stacklevel=2)
+            return np.nan
+        return float(np.average(np.concatenate(scores), weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(inner := getattr(self, "estimator", None), BaseEstimator):
+            tags.input_tags.pairwise = get_tags(inner).input_tags.pairwise
+        tags.target_tags.required = self._needs_labels
+        return tags
+
+
+class VectorRanker(Ranker):
+    """A ranker whose stored items and queries are the rows of matrices."""
 
     @abstractmethod
     def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
@@ -76,20 +120,8 @@ class Ranker(ClassifierMixin, BaseEstimator, ABC):
         hits = self._rank(X, n_hits) if n_hits else (np.empty((1, 0)), np.empty((1, 0), np.intp))
         return hits if return_distance else hits[1]
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the label of each query's first hit."""
-        check_is_fitted(self)
-        if self.labels_ is None:
-            raise ValueError(f"{type(self).__name__} was fitted without labels: pass y to fit.")
-        return self.labels_[self.kneighbors(X, 1, return_distance=False)[:, 0]]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = self._needs_labels
-        return tags
-
-
-class ReRanker(Ranker):
+class ReRanker(VectorRanker):
     """Reorders the first ``K`` hits of another ranker, and leaves the rest as they are."""
 
     estimator: Any
@@ -109,7 +141,7 @@ class ReRanker(Ranker):
         return X
 
     def _default_n_neighbors(self) -> int:
-        if isinstance(self.estimator_, Ranker):
+        if isinstance(self.estimator_, VectorRanker):
             return self.estimator_._default_n_neighbors()
         return getattr(self.estimator_, "n_neighbors", 12)
 

@@ -4,21 +4,21 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import additive_chi2_kernel
+from sklearn.preprocessing import normalize
 
 from .._kernels import distances as compiled
 from .._kernels.search import estimate_weighted_l1, keep_nearest, unit_rows
 from .._threads import count_threads, serial_blas
 
-COMPILED_METRICS = {
-    "weighted_l1": compiled.WEIGHTED_L1,
-    "modified_canberra": compiled.MODIFIED_CANBERRA,
-    "cosine": compiled.COSINE,
-}
+HISTOGRAM_METRICS = "chi2", "intersection"
+OWN_METRICS = "weighted_l1", "modified_canberra", "cosine", *HISTOGRAM_METRICS, "precomputed"
 TILE_QUERIES = 512
 TILE_ESTIMATES = 192_000  # They stay in the cache between being made and being read.
 TILE_STORED = 4096
@@ -28,30 +28,38 @@ EPSILON = float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True)
 class Metric:
-    """One of COMPILED_METRICS with its ``k``, or anything that ``cdist`` takes with its options."""
+    """One of OWN_METRICS with its ``k``, or anything that ``cdist`` takes with its options."""
 
     name: str | Callable[..., float]
     k: float
     options: dict[str, Any]
 
-    def estimator(self, queries: np.ndarray) -> tuple[Callable[..., np.ndarray], float, int]:
+    def estimator(
+        self, queries: np.ndarray, stored: np.ndarray
+    ) -> tuple[Callable[[slice], np.ndarray], float, int]:
         """Return a function from stored rows to estimates, their margin, and the exact metric."""
         n_features = queries.shape[1]
         if self.name == "weighted_l1":
             margin = EPSILON * (n_features + 3) * (16 + n_features / 4)
-            return (
-                lambda rows: estimate_weighted_l1(queries, rows, self.k),
-                margin,
-                compiled.WEIGHTED_L1,
-            )
+            estimate = partial(estimate_weighted_l1, queries)
+            return lambda rows: estimate(stored[rows], self.k), margin, compiled.WEIGHTED_L1
         if self.name == "cosine":
             opposite = unit_rows(queries, -1.0)  # Minus the cosine is the distance less 1.
             margin = EPSILON * (4 + n_features) - 1
-            return lambda rows: opposite @ unit_rows(rows, 1.0).T, margin, compiled.COSINE
+            return lambda rows: opposite @ unit_rows(stored[rows], 1.0).T, margin, compiled.COSINE
+        if self.name == "precomputed":
+            return lambda rows: np.array(queries[:, rows], np.float64), 0.0, compiled.OTHER
+        return lambda rows: self._distances(queries, stored[rows]), 0.0, compiled.OTHER
+
+    def _distances(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if self.name == "modified_canberra":
-            code = compiled.MODIFIED_CANBERRA
-            return lambda rows: compiled.pairwise(code, queries, rows, 1.0), 0.0, compiled.OTHER
-        return lambda rows: cdist(queries, rows, self.name, **self.options), 0.0, compiled.OTHER
+            return compiled.pairwise(compiled.MODIFIED_CANBERRA, a, b, 1.0)
+        if self.name == "chi2":
+            return abs(additive_chi2_kernel(a.astype(np.float64), b.astype(np.float64)))
+        if self.name == "intersection":
+            a, b = (normalize(rows.astype(np.float64), "l1") for rows in (a, b))
+            return cdist(a, b, "cityblock") / 2  # For shares, that is 1 less the sum of minima.
+        return cdist(a, b, self.name, **self.options)
 
 
 def search(
@@ -92,9 +100,9 @@ def _scan(
     """Return the best hits within a shard of the stored rows, in no order."""
     shape = len(queries), min(n_hits, shard.stop - shard.start)
     distances, indices = np.full(shape, np.inf), np.full(shape, len(stored))
-    estimate, margin, code = metric.estimator(queries)
+    estimate, margin, code = metric.estimator(queries, stored)
     step = min(TILE_ESTIMATES // len(queries), TILE_STORED)
     for start in range(shard.start, shard.stop, step):
-        estimates = estimate(stored[start : min(start + step, shard.stop)])
+        estimates = estimate(slice(start, min(start + step, shard.stop)))
         keep_nearest(estimates, margin, code, metric.k, queries, stored, start, distances, indices)
     return distances, indices

@@ -4,13 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
+from sklearn.utils.validation import validate_data
 
 from .._validation import check_integer, check_number, check_positive, check_seed
 from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
+from .scoring import leak
 
 FEW_VOTERS = 200
+CHANCE_COPIES, CHANCE_SHARE = 4, 0.2  # Held-out queries may hold so many copies of stored ones.
 
 
 class LabelReRanker(ReRanker):
@@ -22,7 +26,7 @@ class LabelReRanker(ReRanker):
 
     Unlike in `KNNReRanker`, a large class does not swallow a small one. A class of one image is
     too small to vote on, so that image never loses a place. The query's own label is never used;
-    leave-one-out would use it, and is refused.
+    leave-one-out would use it, and is refused, and so is scoring with stored vectors as queries.
 
     Parameters
     ----------
@@ -92,7 +96,7 @@ class LabelReRanker(ReRanker):
         check_number(self.weight, "weight")
         check_integer(self.max_samples, "max_samples", 1)
         rng = check_seed(self.random_state)
-        X = self._fit_estimator(X, y, Retriever(metric="cosine"))
+        X = self._vectors = self._fit_estimator(X, y, Retriever(metric="cosine"))
         classes = np.unique(self.labels_, return_inverse=True)[1]
         voters = _even_sample(classes, self.max_samples, rng)
 
@@ -112,12 +116,19 @@ class LabelReRanker(ReRanker):
         self.ridge_.fit(features - self._mean, targets)
         return self
 
+    def has_learned(self, X: Any) -> bool:
+        """Tell whether these queries are, in good part, vectors whose labels `fit` was given."""
+        X = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        X = X[:: len(X) // 500 + 1]
+        stored = self._vectors[pairwise_distances_argmin(X, self._vectors)]
+        # An image that is described again may differ by rounding.
+        gaps = np.linalg.norm(X - stored, axis=1)
+        n_stored = np.sum(gaps <= 1e-4 * np.linalg.norm(self._vectors[:500].std(axis=0)))
+        return bool(n_stored == len(X) or n_stored > max(CHANCE_COPIES, CHANCE_SHARE * len(X)))
+
     def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
         if X is None:
-            raise ValueError(
-                "Leave-one-out would leak: LabelReRanker was fitted on each query's own label. "
-                "Pass held-out queries, or use cross-validation."
-            )
+            raise leak("Leave-one-out", self)
         return super()._rank(X, n_hits)
 
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .scoring import leak
+
 
 def retrieve(
     estimator: Any, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -55,11 +57,8 @@ def ranker_and_queries(estimator: Any, X: Any) -> tuple[Any, Any]:
     for transformer in transformers:
         if X is not None:
             X = transformer.transform(X)
-        elif _learns_from_labels(transformer):
-            raise ValueError(
-                f"Leave-one-out would leak: {type(transformer).__name__} was fitted on each "
-                "query's own label. Pass held-out queries, or use cross-validation."
-            )
+        elif learns_from_labels(transformer):
+            raise leak("Leave-one-out", transformer)
     return ranker, X
 
 
@@ -75,7 +74,7 @@ def _steps(estimator: Any) -> Iterator[Any]:
         yield estimator
 
 
-def _learns_from_labels(step: Any) -> bool:
+def learns_from_labels(step: Any) -> bool:
     """Look inside too, since a FeatureUnion does not pass on the tags of its branches."""
     parts = [step, *step.get_params().values()] if isinstance(step, BaseEstimator) else []
     return any(isinstance(p, BaseEstimator) and get_tags(p).target_tags.required for p in parts)

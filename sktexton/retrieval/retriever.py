@@ -5,15 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.utils import Tags
 
 from .._validation import check_integer, check_n_jobs, check_positive
-from ._base import Hits, Ranker
-from ._search import COMPILED_METRICS, Metric, search
+from ._base import Hits, VectorRanker
+from ._search import HISTOGRAM_METRICS, OWN_METRICS, Metric, search
 
-SCIPY_NAMES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}
+ALIASES = {
+    "manhattan": "cityblock",
+    "l1": "cityblock",
+    "l2": "euclidean",
+    "chi_squared": "chi2",
+    "histogram_intersection": "intersection",
+}
 
 
-class Retriever(Ranker):
+class Retriever(VectorRanker):
     """Exact search of stored vectors, in bounded memory, with ties broken by index.
 
     Parameters
@@ -21,8 +28,10 @@ class Retriever(Ranker):
     n_neighbors : int, default=12
         The number of hits that `kneighbors` returns by default.
     metric : str or callable, default="weighted_l1"
-        "weighted_l1", "modified_canberra", "cosine", a name that SciPy's ``cdist`` knows, or a
-        function of two vectors. A distance that comes out as NaN ranks last, as infinity.
+        "weighted_l1", "modified_canberra", "cosine", "chi2", "intersection", a name that SciPy's
+        ``cdist`` knows, or a function of two vectors. A distance that comes out as NaN ranks last,
+        as infinity. With "precomputed", `fit` takes the square matrix of distances among the stored
+        items, and a query is its distances to them.
     k : float, default=1.0
         The constant in the denominators of "weighted_l1". With another metric it must stay 1.
     metric_params : dict, default=None
@@ -75,13 +84,26 @@ class Retriever(Ranker):
             raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
         self.vectors_ = self._store(X, y)
         self._metric = self._resolve_metric()
+        self._check_signs(self.vectors_)
+        if self.metric == "precomputed" and len(self.vectors_) != self.n_features_in_:
+            shape = self.vectors_.shape
+            raise ValueError(f"metric='precomputed' needs a square matrix; got {shape}.")
         return self
+
+    def _check_signs(self, X: np.ndarray) -> None:
+        if self._metric.name in HISTOGRAM_METRICS and X.min() < 0:
+            raise ValueError(f"Negative values in data: metric={self.metric!r} is for histograms.")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"  # Splits then cut columns too.
+        return tags
 
     def _resolve_metric(self) -> Metric:
         name, options = self.metric, dict(self.metric_params or {})
         if isinstance(name, str):
-            name = SCIPY_NAMES.get(name, name)
-            if name in COMPILED_METRICS:
+            name = ALIASES.get(name, name)
+            if name in OWN_METRICS:
                 if options:
                     raise ValueError(f"{name!r} takes no metric_params; k is its own parameter.")
                 return Metric(name, float(self.k), options)
@@ -105,6 +127,7 @@ class Retriever(Ranker):
 
     def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
         if X is not None:
+            self._check_signs(X)
             return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
         hits = search(self.vectors_, self.vectors_, n_hits + 1, self._metric, self.n_jobs)
         return without_self(hits, np.arange(len(self.vectors_)))

@@ -1,10 +1,11 @@
 """The project's own descriptor: a fixed description of each image, and the estimator over it."""
 
-from .description import N_CODES, N_PIXELS, color_likeness, encode, is_grey, to_vectors
+from .description import N_CODES, N_COLORS, N_PIXELS, color_likeness, encode, is_grey, to_vectors
 from .estimator import TextonEmbedding
 
 __all__ = [
     "N_CODES",
+    "N_COLORS",
     "N_PIXELS",
     "TextonEmbedding",
     "color_likeness",

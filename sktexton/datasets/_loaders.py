@@ -1,4 +1,4 @@
-"""Labelled collections of images. Nothing is downloaded."""
+"""Lists a folder of classes, or one of the published sets."""
 
 import errno
 import os
@@ -8,75 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
 from sklearn.utils import Bunch
 
-from ._validation import check_integer
-from .images import list_images
-
-__all__ = ["load_batik300", "load_corel", "load_folder", "load_samples", "load_wang"]
+from .._validation import check_integer
+from ..images import list_images
 
 Folder = str | os.PathLike[str]
-
-# These ship inside scikit-image; its other pictures would need a download.
-SKIMAGE_PICTURES = (
-    "brick",
-    "grass",
-    "gravel",
-    "astronaut",
-    "cat",
-    "coffee",
-    "coins",
-    "hubble_deep_field",
-    "immunohistochemistry",
-    "rocket",
-)
-SKLEARN_PICTURES = ("china", "flower")
-TILES_A_SIDE, TILE_SIZE = 4, 96
-
-
-def load_samples(*, return_X_y: bool = False) -> Any:
-    """Cut a small collection from pictures that ship with scikit-image and scikit-learn.
-
-    Each of 12 pictures is a class of 16 tiles of 96x96 pixels, which do not overlap.
-
-    Parameters
-    ----------
-    return_X_y : bool, default=False
-        Whether to return just ``(data, target)``.
-
-    Returns
-    -------
-    collection : Bunch
-        ``data`` holds the images, as an array of shape (192, 96, 96, 3). ``target`` holds their
-        classes, as positions in ``target_names``.
-
-    Examples
-    --------
-    >>> from sktexton.datasets import load_samples
-    >>> samples = load_samples()
-    >>> print(samples.data.shape, samples.target_names[samples.target[0]])
-    (192, 96, 96, 3) brick
-    """
-    pictures = sample_pictures()
-    tiles = np.vstack([tiles_of(picture, TILE_SIZE) for picture in pictures.values()])
-    target = np.repeat(np.arange(len(pictures)), TILES_A_SIDE**2)
-    return _collection(tiles, target, list(pictures), return_X_y)
-
-
-def sample_pictures() -> dict[str, Image.Image]:
-    import skimage.data
-    from sklearn.datasets import load_sample_image
-
-    arrays = {name: getattr(skimage.data, name)() for name in SKIMAGE_PICTURES}
-    arrays |= {name: load_sample_image(f"{name}.jpg") for name in SKLEARN_PICTURES}
-    return {name: Image.fromarray(array).convert("RGB") for name, array in arrays.items()}
-
-
-def tiles_of(picture: Image.Image, side: int) -> np.ndarray:
-    square = np.asarray(ImageOps.fit(picture, (TILES_A_SIDE * side,) * 2))
-    grid = square.reshape(TILES_A_SIDE, side, TILES_A_SIDE, side, 3)
-    return grid.swapaxes(1, 2).reshape(-1, side, side, 3)
 
 
 def load_folder(folder: Folder, *, return_X_y: bool = False) -> Any:
@@ -101,7 +38,7 @@ def load_folder(folder: Folder, *, return_X_y: bool = False) -> Any:
     if not names:
         raise ValueError(f"{os.fspath(folder)!r} has no subfolder with images, one for each class.")
     classes, target = np.unique([name.partition("/")[0] for name in names], return_inverse=True)
-    return _collection(_paths(folder, names), target, classes.tolist(), return_X_y)
+    return as_collection(_paths(folder, names), target, classes.tolist(), return_X_y)
 
 
 def load_wang(folder: Folder, *, return_X_y: bool = False) -> Any:
@@ -112,7 +49,7 @@ def load_wang(folder: Folder, *, return_X_y: bool = False) -> Any:
     source = "Get the Wang set (test1) from http://wang.ist.psu.edu/docs/related/"
     paths, target = _numbered(folder, r"(\d{1,3})", lambda number: number // 100, source)
     names = "people beaches buildings buses dinosaurs elephants flowers horses mountains food"
-    return _collection(paths, target, names.split(), return_X_y)
+    return as_collection(paths, target, names.split(), return_X_y)
 
 
 def load_corel(folder: Folder, *, n_classes: int = 100, return_X_y: bool = False) -> Any:
@@ -125,7 +62,7 @@ def load_corel(folder: Folder, *, n_classes: int = 100, return_X_y: bool = False
     source = "Get Corel-10k from Guang-Hai Liu's page, http://www.ci.gxnu.edu.cn/cbir/Dataset.aspx"
     paths, target = _numbered(folder, r"0*([1-9]\d*)", lambda number: (number - 1) // 100, source)
     kept = target < n_classes
-    return _collection(paths[kept], target[kept], list(map(str, range(n_classes))), return_X_y)
+    return as_collection(paths[kept], target[kept], list(map(str, range(n_classes))), return_X_y)
 
 
 def load_batik300(folder: Folder, *, return_X_y: bool = False) -> Any:
@@ -135,7 +72,7 @@ def load_batik300(folder: Folder, *, return_X_y: bool = False) -> Any:
     """
     source = "Get Batik 300 from https://doi.org/10.17632/vz7pzt2grf.1"
     paths, target = _numbered(folder, r"B(\d+)_(\d+)", lambda cloth, _: cloth, source)
-    return _collection(paths, target, [f"B{n}" for n in range(target.max() + 1)], return_X_y)
+    return as_collection(paths, target, [f"B{n}" for n in range(target.max() + 1)], return_X_y)
 
 
 def _image_names(folder: Folder) -> list[str]:
@@ -166,7 +103,7 @@ def _paths(folder: Folder, names: list[str]) -> np.ndarray:
     return np.array([str(Path(folder, name)) for name in names], dtype=object)
 
 
-def _collection(
+def as_collection(
     data: np.ndarray, target: np.ndarray, names: Sequence[str], return_X_y: bool
 ) -> Any:
     if return_X_y:

@@ -1,0 +1,202 @@
+"""Scores several methods on one labelled collection, query by query."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.base import clone
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
+
+from .._validation import check_flag, check_integer
+from ..images import as_image_list
+from ..matching import copies_among
+from ..retrieval import (
+    check_held_out,
+    learns_from_labels,
+    precision_sums,
+    rank_without,
+    ranker_and_queries,
+)
+from .ranking import normalized_ranks
+
+MEASURES = "precision", "recall", "average_precision", "nmrr"
+
+
+class Evaluation(list[dict[str, Any]]):
+    """A list with a row for each method and query, which ``pandas.DataFrame`` takes as it is.
+
+    A row has the ``method``, the ``query``'s position in ``X``, its ``label``, its ``precision``
+    and ``recall`` at `r`, its ``average_precision``, and its ``nmrr``, whose mean is `anmrr`.
+
+    Attributes
+    ----------
+    protocol : str
+        The sentences to print beside the figures.
+    r : int
+    copies : list of int
+        The positions that were left out as copies of others.
+    """
+
+    def __init__(self, rows: Iterable[dict[str, Any]], protocol: str, r: int, copies: list[int]):
+        super().__init__(rows)
+        self.protocol, self.r, self.copies = protocol, r, copies
+
+    def summary(self, confidence: float = 0.95) -> list[dict[str, Any]]:
+        """Return a row for each ``method`` and ``measure``: its ``mean``, ``low`` and ``high``.
+
+        The interval is Student's, over the queries. A query of several splits counts once.
+        """
+        if not 0 < confidence < 1:
+            raise ValueError(f"confidence must lie between 0 and 1; got {confidence!r}.")
+        scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
+        for row in self:
+            scores[row["method"]][row["query"]].append([row[name] for name in MEASURES])
+        rows = []
+        for method, by_query in scores.items():
+            table = np.array([np.mean(repeats, axis=0) for repeats in by_query.values()])
+            reach = np.ones(len(MEASURES))
+            if len(table) > 1:
+                reach = stats.sem(table) * stats.t.ppf((1 + confidence) / 2, len(table) - 1)
+            for name, mean, half in zip(MEASURES, table.mean(0).tolist(), reach, strict=True):
+                low, high = np.clip([mean - half, mean + half], 0, 1).tolist()
+                rows.append(
+                    {"method": method, "measure": name, "mean": mean, "low": low, "high": high}
+                )
+        return rows
+
+
+def evaluate(
+    methods: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    r: int | None = None,
+    cv: Any = None,
+    drop_copies: bool = True,
+    max_queries: int | None = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """Score pipelines on the same queries, none of which counts as its own hit.
+
+    Parameters
+    ----------
+    methods : dict of str to estimator
+        Rankers, or pipelines that end in one. Clones of them are fitted.
+    X : list of images, or array-like of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        A hit is right if it has the query's label. An image with no right hit to find is no query.
+    r : int, default=None
+        The scope of precision and recall. None is 12, or fewer if the classes are small.
+    cv : int, splitter or iterable of splits, default=None
+        Each training part is stored, and its test part queries it. None stores all the images and
+        leaves each out in turn, which is refused for a method that learns from labels.
+    drop_copies : bool, default=True
+        Keep just one image of each set of duplicates, since a copy is a free hit. Copies may be
+        resized or re-saved; of vectors, only equal ones count. False keeps a published set whole.
+    max_queries : int, default=None
+        Draw no more queries than this from each split. Each ranks the whole collection.
+    random_state : int, RandomState or None, default=0
+        Seeds that draw.
+    n_jobs : int, default=None
+        The number of threads that look for copies.
+
+    Returns
+    -------
+    rows : Evaluation
+
+    Examples
+    --------
+    >>> from sktexton import Retriever
+    >>> from sktexton.metrics import evaluate
+    >>> rows = evaluate({"L1": Retriever()}, [[1], [2], [2], [8], [9]], list("aaabb"))
+    >>> len(rows), rows.copies, rows.summary()[0]
+    (4, [2], {'method': 'L1', 'measure': 'precision', 'mean': 1.0, 'low': 1.0, 'high': 1.0})
+    """
+    if not isinstance(methods, Mapping) or not methods:
+        raise ValueError("methods must be a dict from names to estimators, and not be empty.")
+    check_flag(drop_copies, "drop_copies")
+    for name, value in [("r", r), ("max_queries", max_queries)]:
+        check_integer(1 if value is None else value, name, 1)
+    X, y, rng = _as_rows(X), column_or_1d(y), check_random_state(random_state)
+    check_consistent_length(X, y)
+    copies = _copies(X, n_jobs) if drop_copies else []
+    kept = np.setdiff1d(np.arange(len(y)), copies)
+
+    classes, splits = np.unique(y, return_inverse=True)[1], []
+    for parts in [(kept, kept)] if cv is None else check_cv(cv, y, classifier=True).split(X, y):
+        stored, asked = (np.intersect1d(np.arange(len(y))[part], kept) for part in parts)
+        if cv is not None and np.isin(asked, stored).any():
+            raise ValueError("A split of cv stores some of its own queries.")
+        n_answers = np.bincount(classes[stored], minlength=len(y))[classes] - (cv is None)
+        asked = np.sort(rng.permutation(asked[n_answers[asked] > 0])[:max_queries])
+        splits += [(stored, asked, n_answers[asked])] if len(asked) else []
+    if not splits:
+        raise ValueError("No query has a right hit to find: a class needs two different images.")
+    all_answers = np.concatenate([split[2] for split in splits])
+    r = r or min(12, int(np.median(all_answers)))
+
+    rows, labels = [], y.tolist()
+    for name, method in methods.items():
+        for stored, asked, n_answers in splits:
+            rankings = _rankings(method, X, y, stored, asked, is_held_out=cv is not None)
+            for query, n, hits in zip(asked.tolist(), n_answers, rankings, strict=True):
+                scores = _scores(classes[hits] == classes[query], n, r, all_answers.max())
+                rows.append({"method": name, "query": query, "label": labels[query], **scores})
+    kind = "Leave-one-out" if cv is None else f"Held out, in {len(splits)} splits"
+    learners = [name for name, method in methods.items() if learns_from_labels(method)]
+    protocol = (
+        f"{kind}: {len(all_answers)} queries among {len(kept)} images in "
+        f"{len(set(classes[kept]))} classes. A query does not count as its own hit. "
+        + (f"Copies left out: {len(copies)}. " if drop_copies else "Copies count as hits. ")
+        + "Labels are used only to score"
+        + (f", but {', '.join(learners)} also used those of stored images." if learners else ".")
+    )
+    return Evaluation(rows, protocol, r, copies)
+
+
+def _as_rows(X: Any) -> Any:
+    """Return a matrix of vectors, or else a list of images."""
+    first = np.asarray(X)[:1] if hasattr(X, "__array__") else X[:1]
+    is_matrix = len(first) and np.ndim(first[0]) == 1 and np.asarray(first).dtype.kind in "biuf"
+    return np.asarray(X) if is_matrix else as_image_list(X)
+
+
+def _copies(X: Any, n_jobs: int | None) -> list[int]:
+    if isinstance(X, list):
+        return sorted(i for group in copies_among(X, n_jobs) for i in sorted(group)[1:])
+    return np.setdiff1d(np.arange(len(X)), np.unique(X, axis=0, return_index=True)[1]).tolist()
+
+
+def _rankings(
+    method: Any, X: Any, y: np.ndarray, stored: np.ndarray, asked: np.ndarray, is_held_out: bool
+) -> Iterator[np.ndarray]:
+    """Yield each query's whole ranking, one at a time, as positions in X."""
+
+    def part(rows: np.ndarray) -> Any:
+        if isinstance(X, list):
+            return [X[row] for row in rows]
+        return X[np.ix_(rows, stored)] if get_tags(method).input_tags.pairwise else X[rows]
+
+    fitted = clone(method).fit(part(stored), y[stored])
+    ranker, queries = ranker_and_queries(fitted, part(asked))
+    if not is_held_out:
+        ranker_and_queries(fitted, None)  # It refuses a step that learned from labels.
+    check_held_out(ranker, queries)
+    for row, query in enumerate(asked):
+        own = [] if is_held_out else [stored.searchsorted(query)]
+        yield stored[rank_without(ranker, queries[row : row + 1], len(stored), own)[1][0]]
+
+
+def _scores(is_right: np.ndarray, n_answers: int, r: int, most_answers: int) -> dict[str, float]:
+    n_found = is_right[:r].sum()
+    scores = (
+        n_found / r,
+        n_found / n_answers,
+        precision_sums(is_right[None])[0] / n_answers,
+        normalized_ranks(is_right[None], np.array([n_answers]), most_answers)[0],
+    )
+    return dict(zip(MEASURES, map(float, scores), strict=True))

@@ -1,0 +1,66 @@
+"""From a fitted ranker to the labels of its hits. `score` and the scorers share this."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
+
+BATCH_HITS = 2**22  # The most hits that are held at once for held-out queries.
+
+
+class LabelLeakError(ValueError):
+    """A query's own label had a part in the fit."""
+
+
+def leak(cause: str, step: Any) -> LabelLeakError:
+    return LabelLeakError(
+        f"{cause} would leak: {type(step).__name__} was fitted on each query's own label. Pass "
+        "held-out queries, or use cross-validation."
+    )
+
+
+def ranked_labels(
+    ranker: Any, queries: Any, y: Any, n_hits: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield batches of the queries' labels, their hits' labels, and their numbers of answers."""
+    stored = stored_labels(ranker)
+    if y is None and queries is not None:
+        raise ValueError("Scoring needs the queries' labels, y.")
+    y = column_or_1d(stored if y is None else y)
+    check_consistent_length(stored if queries is None else queries, y)
+    class_sizes = Counter(stored.tolist())
+    n_relevant = np.array([class_sizes[label] for label in y.tolist()])
+    n_hits = n_hits or len(stored)
+    if queries is None:
+        yield y, stored[ranker.kneighbors(None, n_hits, False)], n_relevant - (stored == y)
+        return
+    check_held_out(ranker, queries)
+    for batch in gen_batches(len(y), max(BATCH_HITS // n_hits, 1)):
+        yield y[batch], stored[ranker.kneighbors(queries[batch], n_hits, False)], n_relevant[batch]
+
+
+def stored_labels(ranker: Any) -> np.ndarray:
+    if not hasattr(ranker, "labels_"):
+        raise TypeError(
+            f"{type(ranker).__name__} does not expose the stored labels. "
+            "End the pipeline in sktexton's Retriever instead."
+        )
+    if ranker.labels_ is None:
+        raise ValueError(f"{type(ranker).__name__} was fitted without labels: pass y to fit.")
+    return ranker.labels_
+
+
+def check_held_out(ranker: Any, queries: Any) -> None:
+    """Refuse queries that a ranker, or one within it, has learned the labels of."""
+    while ranker is not None:
+        if hasattr(ranker, "has_learned") and ranker.has_learned(queries):
+            raise leak("Scoring with stored images as the queries", ranker)
+        ranker = getattr(ranker, "estimator_", None)
+
+
+def precision_sums(is_right: np.ndarray) -> np.ndarray:
+    """Add up, for each row of hits, the precision at the rank of each right one."""
+    precisions = is_right.cumsum(axis=1) / np.arange(1, is_right.shape[1] + 1)
+    return np.sum(precisions, axis=1, where=is_right)

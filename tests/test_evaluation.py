@@ -1,0 +1,193 @@
+import io
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from scipy.spatial.distance import cdist
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from sktexton import GraphReRanker, KNNReRanker, LabelReRanker, Retriever, make_retrieval_pipeline
+from sktexton.cli import main
+from sktexton.datasets import read_labels
+from sktexton.metrics import (
+    anmrr,
+    evaluate,
+    mean_average_precision_scorer,
+    ns_score,
+    precision_at_r_scorer,
+    recall_at_r_scorer,
+)
+
+
+@pytest.fixture
+def blobs(rng):
+    y = np.arange(90) % 3
+    return rng.random((90, 6)) + 0.3 * np.eye(6)[y], y
+
+
+def test_anmrr_by_hand():
+    # GTM is 3. For "a", K is 4 and the rank is 3: (3 - 1) / (5 - 1). For "b", K is 6 and the ranks
+    # are 1, 4 and 7, which counts as 7.5: (12.5 / 3 - 2) / (7.5 - 2). "z" has no answer.
+    ranked = [list("bcaccbb"), list("bcabccb"), list("abbbccc")]
+    assert anmrr(list("abz"), ranked) == pytest.approx((1 / 2 + 13 / 33) / 2)
+    assert anmrr(list("ab"), [row[:6] for row in ranked[:2]], n_relevant=[1, 3]) == anmrr(
+        list("abz"), ranked
+    )
+    assert [anmrr(["a"], [list(row)]) for row in ("aabbbb", "bbbbaa")] == [0, 1]
+    with pytest.raises(ValueError, match="needs 6 hits"):
+        anmrr(["b"], [list("bcab")], n_relevant=3)
+
+
+def test_the_ns_score_by_hand():
+    assert ns_score(list("abc"), [list("aaaab"), list("babbb"), list("caaac")]) == (4 + 3 + 1) / 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [("chi2", [0, 4 / 4 + 4 / 8, 1 + 9 / 3 + 4]), ("intersection", [0, 1 - 1 / 4 - 5 / 8, 1])],
+)
+def test_histogram_distances_by_hand(metric, expected):
+    retriever = Retriever(metric=metric).fit([[1, 3, 0, 0], [3, 5, 0, 0], [0, 0, 4, 0]])
+    assert retriever.kneighbors([[1, 3, 0, 0]])[0][0] == pytest.approx(expected)
+    with pytest.raises(ValueError, match="Negative"):
+        retriever.kneighbors([[1, -3, 0, 0]])
+
+
+@pytest.mark.parametrize("wrap", [lambda ranker: ranker, GraphReRanker])
+def test_precomputed_distances_rank_as_their_vectors_do(blobs, wrap):
+    (X, y), direct, given = blobs, *(wrap(Retriever(metric=m)) for m in ("l2", "precomputed"))
+    distances = cdist(X, X)
+    assert np.allclose(given.fit(distances).kneighbors(), direct.fit(X).kneighbors())
+    assert np.allclose(cross_val_score(given, distances, y), cross_val_score(direct, X, y))
+    assert evaluate({"": given}, distances, y, cv=3) == evaluate({"": direct}, X, y, cv=3)
+    with pytest.raises(ValueError, match="square"):
+        given.fit(X)
+
+
+def test_a_search_with_no_scoring_goes_by_mean_average_precision(blobs):
+    grid = {"k": [0.01, 1, 100]}
+    plain, named = (
+        GridSearchCV(Retriever(), grid, scoring=scoring).fit(*blobs).cv_results_["mean_test_score"]
+        for scoring in (None, mean_average_precision_scorer())
+    )
+    assert plain == pytest.approx(named)
+    assert len(set(plain)) == 3
+
+
+@pytest.mark.parametrize("ranker", [LabelReRanker(), KNNReRanker(LabelReRanker())])
+def test_stored_vectors_are_refused_as_queries_of_a_ranker_that_learned_labels(ranker, rng):
+    X, y = rng.normal(size=(150, 40)), np.arange(150) % 5
+    ranker.fit(X[:100], y[:100])
+    for rows in (np.s_[:100], np.s_[:1], np.s_[70:]):
+        with pytest.raises(ValueError, match="would leak"):
+            precision_at_r_scorer(5)(ranker, X[rows].astype("f4"), y[rows])
+    with pytest.warns(UndefinedMetricWarning, match="would leak"):
+        assert np.isnan(ranker.score(X[:100], y[:100]))
+    assert precision_at_r_scorer(5)(ranker, X[98:], y[98:]) < 0.4  # Two copies are by chance.
+
+
+def test_evaluate_agrees_with_the_scorers(blobs):
+    methods = {"plain": Retriever(), "graph": GraphReRanker(), "vote": KNNReRanker()}
+    rows = evaluate(methods, *blobs, r=5)
+    table = pd.DataFrame(rows)
+    assert table.groupby("method")["query"].agg(list).tolist() == [list(range(90))] * 3
+    assert "vote also used" in rows.protocol
+    for name, means in table.groupby("method").mean().iterrows():
+        fitted = methods[name].fit(*blobs)
+        scorers = precision_at_r_scorer(5), recall_at_r_scorer(5), mean_average_precision_scorer()
+        ranked = blobs[1][fitted.kneighbors(None, 89, False)]
+        expected = [*(scorer(fitted, None) for scorer in scorers), anmrr(blobs[1], ranked)]
+        assert means.iloc[2:].tolist() == pytest.approx(expected)
+
+
+def test_intervals_by_hand():
+    # The precisions are 1, 1, 0 and 1, so the standard error is 0.25. With three degrees of
+    # freedom, 80% lies within 1.638 of those.
+    rows = evaluate({"a": Retriever(metric="l1")}, [[0], [1], [3], [9]], [0, 0, 1, 1])
+    first = rows.summary(0.8)[0]
+    assert [first["mean"], first["low"], first["high"]] == pytest.approx(
+        [0.75, 0.3406, 1], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "method", [LabelReRanker(), make_pipeline(LinearDiscriminantAnalysis(), Retriever())]
+)
+def test_a_method_that_learns_from_labels_needs_held_out_queries(blobs, method):
+    with pytest.raises(ValueError, match="would leak"):
+        evaluate({"a": method}, *blobs)
+    expected = cross_val_score(method, *blobs, cv=StratifiedKFold(3)).mean()
+    assert evaluate({"a": method}, *blobs, cv=3).summary()[2]["mean"] == pytest.approx(expected)
+
+
+def test_copies_are_no_free_hits(samples):
+    tiles, y = samples[0][[*range(0, 48, 3), *range(128, 144, 2)]], [*range(4)] * 6
+    copies = [io.BytesIO() for _ in tiles]
+    for i, (tile, file) in enumerate(zip(tiles, copies, strict=True)):
+        Image.fromarray(tile).resize((80, 80) if i % 2 else (96, 96)).save(file, "JPEG", quality=90)
+    methods = {"mth": make_retrieval_pipeline("mth").set_params(describe__n_pixels=96 * 96)}
+    rows = evaluate(methods, [*tiles, *copies, *tiles], y * 3, r=1)
+    assert rows == evaluate(methods, tiles, y, r=1)
+    assert "Copies left out: 48." in rows.protocol
+    assert evaluate(methods, [*tiles, *tiles], y * 2, r=1, drop_copies=False)[0]["precision"] == 1
+
+
+NAMES = ["a/1.png", "a/Caf\xe9.png", "b/3.png", "b/1.png"]
+LABELS = dict(zip(NAMES, ["silk", "silk", "wool", "wool"], strict=True))
+CLEAN = "file,label\n" + "".join(f"{name},{label}\n" for name, label in LABELS.items())
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").replace(",", ";").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.partition("\n")[2].replace("/", "\\").encode(),
+        f"Stock, 2020\n\n{CLEAN}\n,\nTotal,4\n".replace(",", " , ").encode(),
+        "class,n,path\nsilk,1,C:\\stock\\a\\1.PNG\nSilk ,2,cafe\u0301\n".encode()
+        + b"wool,3,3.png\nwool,4,./b/1.png",
+    ],
+)
+def test_labels_as_people_save_them(tmp_path, contents):
+    (file := tmp_path / "labels.csv").write_bytes(contents)
+    assert read_labels(file, tmp_path / "stock", NAMES) == (LABELS, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN + "1.png,silk", "line 6: '1.png' could be 'a/1.png' or 'b/1.png'"),
+        (CLEAN + "3.png,silk", "line 6: '3.png' is already 'wool'"),
+        (CLEAN.replace("3.png,wool", "3.png,wool, red"), "line 4 has more cells"),
+        ("file,weave,dye\n3.png,twill,red", r"--label-column \('weave', 'dye'\)"),
+        ("3.png\n", "no column of labels"),
+        ("", "names any image"),
+    ],
+)
+def test_an_ambiguous_table_names_its_fault(tmp_path, text, cause):
+    (file := tmp_path / "labels.csv").write_text(text, "utf-8")
+    with pytest.raises(ValueError, match=cause):
+        read_labels(file, tmp_path, NAMES)
+
+
+def test_the_command_takes_labels_from_a_table_and_counts_copies(folder, tmp_path):
+    def run(*options):
+        arguments = ["evaluate", str(folder), "--method", "mth", "--format", "json", *options]
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    expected = json.loads(run().stdout)
+    shutil.copy(folder / "0/0.png", folder / "0/99.png")
+    rows = [f"{path.name},x,{path.parent.name}" for path in folder.glob("*/*")]
+    (tmp_path / "t.csv").write_text("\n".join(["photo,dye,weave", "gone.png,x,1", *rows]))
+    result = run("--labels", str(tmp_path / "t.csv"), "--label-column", "Weave")
+    report = json.loads(result.stdout)
+    assert (report["copies"], report["results"]) == (1, expected["results"])
+    assert "gone.png: it is in t.csv, but not in the folder" in result.stderr
