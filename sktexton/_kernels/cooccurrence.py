@@ -72,31 +72,92 @@ def _occupied_cells(matrix: np.ndarray) -> np.ndarray:
 @kernel
 def glcm_features(grey: np.ndarray) -> np.ndarray:
     """Return energy, contrast, correlation and entropy, each at the four offsets."""
+    height, width = grey.shape
     features = np.empty((4, len(OFFSETS)))
-    for column, offset in enumerate(OFFSETS):
-        matrix = _count_pairs(grey, (offset,))[0]
-        n = squares = sum_i = sum_j = sum_ii = sum_jj = sum_ij = 0
-        n_log_n = 0.0
-        for cell in _occupied_cells(matrix):
-            # Levels are taken from the first pixel's, so that a flat image has no variance at all.
-            i, j = np.int64(cell >> 8) - grey[0, 0], np.int64(cell & 255) - grey[0, 0]
-            count = np.int64(matrix[cell])
-            n += count
-            squares += count * count
-            n_log_n += _n_log_n(count)
-            sum_i += count * i
-            sum_j += count * j
-            sum_ii += count * i * i
-            sum_jj += count * j * j
-            sum_ij += count * i * j
-        mean_i, mean_j = sum_i / n, sum_j / n
+    # The moments come from the pixels, whose loops vectorise: the whole image's, less its rim's.
+    whole = _sums(grey, 0, 0, height, width)
+    for column, (down, right) in enumerate(OFFSETS):
+        n, left = (height - down) * (width - abs(right)), max(-right, 0)
+        sum_i, sum_ii = _without_rim(grey, whole, -down, -right)
+        sum_j, sum_jj = _without_rim(grey, whole, down, right)
+        gaps = 0
+        for y in range(height - down):
+            row = grey[y, left : left + width - abs(right)]
+            gaps += _squared_gaps(row, grey[y + down, left + right :])
+        # Levels are taken from the first pixel's, so that a flat image has no variance at all.
+        zero = np.int64(grey[0, 0])
+        sum_ii, sum_jj = (
+            sum_ii - zero * (2 * sum_i - n * zero),
+            sum_jj - zero * (2 * sum_j - n * zero),
+        )
+        mean_i, mean_j = (sum_i - n * zero) / n, (sum_j - n * zero) / n
         variances = (sum_ii / n - mean_i**2) * (sum_jj / n - mean_j**2)
-        covariance = sum_ij / n - mean_i * mean_j
+        covariance = (sum_ii + sum_jj - gaps) // 2 / n - mean_i * mean_j
+        squares, n_log_n = _cell_sums(_count_pairs(grey, ((down, right),))[0])
         features[0, column] = np.sqrt(squares) / n
-        features[1, column] = (sum_ii + sum_jj - 2 * sum_ij) / n
+        features[1, column] = gaps / n
         features[2, column] = covariance / np.sqrt(variances) if variances > 0 else 1.0
         features[3, column] = (_n_log_n(n) - n_log_n) / n
     return features.ravel()
+
+
+@kernel
+def _sums(grey: np.ndarray, top: int, left: int, bottom: int, right: int) -> tuple[int, int]:
+    """Return the sum of the levels in a box, and the sum of their squares."""
+    total = squares = 0
+    for y in range(top, bottom):
+        row = grey[y, left:right]
+        for x in range(len(row)):
+            total += np.int64(row[x])
+            squares += np.int64(np.multiply(uint16(row[x]), uint16(row[x])))
+    return total, squares
+
+
+@kernel
+def _without_rim(
+    grey: np.ndarray, whole: tuple[int, int], down: int, right: int
+) -> tuple[int, int]:
+    """Return the `_sums` of the pixels that such a step leads to from within the image."""
+    height, width = grey.shape
+    y, x = 0 if down > 0 else height - 1, 0 if right > 0 else width - 1
+    row = _sums(grey, y, 0, y + abs(down), width)
+    column = _sums(grey, max(down, 0), x, height + min(down, 0), x + abs(right))
+    return whole[0] - row[0] - column[0], whole[1] - row[1] - column[1]
+
+
+@kernel
+def _squared_gaps(a: np.ndarray, b: np.ndarray) -> int:
+    total = 0
+    for start in range(0, len(a), 2**15):  # So many fit in 32 bits.
+        first, second, part = a[start : start + 2**15], b[start:], np.int32(0)
+        for x in range(len(first)):
+            gap = np.subtract(np.int32(first[x]), np.int32(second[x]))
+            part = np.add(part, np.multiply(gap, gap))
+        total += part
+    return total
+
+
+@kernel
+def _cell_sums(matrix: np.ndarray) -> tuple[int, float]:
+    """Return the sums of n squared and of n log n over a matrix's counts."""
+    squares, n_log_n = 0, 0.0
+    for run in range(LEVELS * LEVELS // RUN):
+        bits = small = uint32(0)
+        for j in range(RUN):
+            count = matrix[RUN * run + j]
+            bits, small = np.bitwise_or(bits, count), np.add(small, np.multiply(count, count))
+        if bits >= len(_N_LOG_N):
+            for j in range(RUN):
+                squares += np.int64(matrix[RUN * run + j]) ** 2
+                n_log_n += _n_log_n(np.int64(matrix[RUN * run + j]))
+        elif bits > 1:  # 1 log 1 is 0.
+            even = odd = 0.0
+            for j in range(0, RUN, 2):
+                even += _N_LOG_N[matrix[RUN * run + j]]
+                odd += _N_LOG_N[matrix[RUN * run + j + 1]]
+            n_log_n += even + odd
+        squares += np.int64(small) * (bits < len(_N_LOG_N))
+    return squares, n_log_n
 
 
 @kernel

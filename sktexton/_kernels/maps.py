@@ -61,24 +61,25 @@ def _bin_tables(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
     return edges, np.where(inner == outer, inner, UNSURE).astype(np.uint8)
 
 
-@kernel
+@summing_kernel
 def _orientation_map(rgb: np.ndarray, edges: np.ndarray, table: np.ndarray) -> np.ndarray:
     height, width = rgb.shape[:2]
-    pixels, codes = rgb.ravel(), np.empty(height * width, uint16)
-    work = np.empty((4, 3 * STRIP + 6), int16)
-    a, b, steps = work[0], work[1], np.empty(STRIP, uint16)
+    planes, codes = _planes(rgb), np.empty(height * width, uint16)
+    responses, steps = np.zeros(6 * STRIP, int16), np.empty(STRIP, uint16)
     end = (height - 1) * width - 1
     for start in range(width + 1, end, STRIP):
         bins = codes[start : min(start + STRIP, end)]
-        _sobel(pixels[3 * (start - width - 1) :], 3 * width, 3 * len(bins), work)
-        for i in range(len(bins)):
-            ab, aa, bb = _products(a, b, i)
-            step = uint16(ab * ab * float32(STEPS) / max(aa * bb, float32(1)))
+        for channel in range(3):
+            up, out = planes[channel][start - width - 1 :], responses[2 * channel * STRIP :]
+            _sobel(up, width, out[: len(bins)], out[STRIP:])
+        for i in range(STRIP):
+            ab, aa, bb = _products(responses, i)
+            step = np.int32(ab * ab * float32(STEPS) / (aa * bb + float32(1e-9)))
             steps[i] = step + STEPS + 1 if ab > 0 else step
         for i in range(len(bins)):
             bins[i] = table[steps[i]]
             if bins[i] == UNSURE:
-                bins[i] = _exact_bin(_products(a, b, i), edges)
+                bins[i] = _exact_bin(_products(responses, i), edges)
     # A mirrored border cancels one of the two responses, which counts as 90 degrees.
     angles = codes.reshape(height, width)
     angles[0] = angles[-1] = angles[:, 0] = angles[:, -1] = (len(edges) + 1) // 2
@@ -86,26 +87,34 @@ def _orientation_map(rgb: np.ndarray, edges: np.ndarray, table: np.ndarray) -> n
 
 
 @kernel
-def _sobel(up: np.ndarray, row_length: int, n: int, work: np.ndarray) -> None:
-    """Write n interleaved responses along x to ``work[0]``, and those along y to ``work[1]``.
-
-    ``up`` starts at the first pixel's upper left neighbour.
-    """
-    row, down = up[row_length:], up[2 * row_length :]
-    along_x, along_y, sums, differences = work[0], work[1], work[2], work[3]
-    for i in range(n + 6):
-        sums[i], differences[i] = up[i] + 2 * row[i] + down[i], down[i] - up[i]
+def _planes(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    pixels, n = rgb.ravel(), rgb.size // 3
+    red, green, blue = np.empty(n, np.uint8), np.empty(n, np.uint8), np.empty(n, np.uint8)
     for i in range(n):
-        along_x[i] = sums[i + 6] - sums[i]
-        along_y[i] = differences[i] + 2 * differences[i + 3] + differences[i + 6]
+        red[i], green[i], blue[i] = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]
+    return red, green, blue
+
+
+@kernel
+def _sobel(up: np.ndarray, width: int, along_x: np.ndarray, along_y: np.ndarray) -> None:
+    """``up`` starts at the first pixel's upper left neighbour. NumPy's functions keep 16 bits."""
+    row, down = up[width:], up[2 * width :]
+    for i in range(len(along_x)):
+        falling = np.subtract(int16(down[i + 2]), int16(up[i]))
+        rising = np.subtract(int16(up[i + 2]), int16(down[i]))
+        across = np.subtract(int16(row[i + 2]), int16(row[i]))
+        downward = np.subtract(int16(down[i + 1]), int16(up[i + 1]))
+        along_x[i] = np.add(np.add(falling, rising), np.add(across, across))
+        along_y[i] = np.add(np.subtract(falling, rising), np.add(downward, downward))
 
 
 @summing_kernel
-def _products(a: np.ndarray, b: np.ndarray, pixel: int) -> tuple[float32, float32, float32]:
+def _products(responses: np.ndarray, pixel: int) -> tuple[float32, float32, float32]:
     """Return a.b, a.a and b.b over one pixel's channels. They are below 2**24, and so exact."""
     ab = aa = bb = float32(0)
     for channel in range(3):
-        x, y = float32(a[3 * pixel + channel]), float32(b[3 * pixel + channel])
+        x = float32(responses[2 * channel * STRIP + pixel])
+        y = float32(responses[(2 * channel + 1) * STRIP + pixel])
         ab, aa, bb = ab + x * y, aa + x * x, bb + y * y
     return ab, aa, bb
 
