@@ -18,6 +18,10 @@ def test_the_programs_on_a_page_run(page):
     assert run_page(page)["indices"].shape[1] == 5
 
 
+def test_the_evaluation_page_runs():
+    assert len(run_page("docs/evaluate.md")["rows"]) == 3 * 192
+
+
 def test_the_application_page_runs():
     names = run_page("docs/application.md")
     assert names["match"].n_points > 20

@@ -18,7 +18,7 @@ def overlaps(graph: Graph, hits: np.ndarray, distances: np.ndarray, n_pooled: in
     in_asked, in_offered = np.empty(room, np.int64), np.empty(room, np.int64)
     for i in range(len(hits)):
         near = hits[i, :n_near]
-        n_asked = _pool(graph, -1, near, distances[i], n_pooled, asked, in_asked)
+        n_asked = _pool(graph, np.int32(-1), near, distances[i], n_pooled, asked, in_asked)
         for j, hit in enumerate(hits[i]):
             n = _pool(graph, hit, neighbors[hit], lengths[hit], n_pooled, offered, in_offered)
             for member in in_offered[:n]:
@@ -41,7 +41,7 @@ def _pool(
 ) -> int:
     """Share a weight of 1 among a neighbourhood and those of its nearest; count the members."""
     neighbors, lengths, radii = graph
-    n = _spread(radii, own, near, distances, shares, members, 0)
+    n = _spread(radii, own, near, distances, shares, members, np.int64(0))
     n_parts = int(n > 0)
     for other in near[:n_pooled]:
         n = _spread(radii, other, neighbors[other], lengths[other], shares, members, n)

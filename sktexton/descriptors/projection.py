@@ -1,5 +1,6 @@
 """A projection, learned without labels, under which alike vectors fall together."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._kernels.projection import project
+from .._threads import serial_blas
 from .._validation import check_flag, check_integer, check_number, check_seed
 
 # The mean is trusted as if this many rows lay at the origin. A part of it always stays, or else a
@@ -25,6 +27,7 @@ ROWS_A_NEIGHBOR = 18  # In a smaller collection, a row's neighbours need not be 
 NEARNESS = 0.4, 0.7
 MUTUAL = 0.6  # The share of a tie that needs both rows to choose each other.
 RIDGE = 0.25
+THREADED_ROWS = 3000
 HALF = 0.7  # Where in the output the components' energy has fallen to a half.
 
 
@@ -113,10 +116,16 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
             X = X[sample]
         X /= _lengths(X)
         X = X.astype(np.float32, copy=False)
-        n_rows, n_features = X.shape
+        n_rows = len(X)
         self.mean_ = X.sum(axis=0) * np.float32(CENTRING / (n_rows + PRIOR_ROWS))
         X -= self.mean_
+        # NumPy and SciPy each keep threads spinning, which costs more than small matrices gain.
+        with serial_blas() if n_rows < THREADED_ROWS else nullcontext():
+            self.projection_ = self._learn(X, rng)
+        return self
 
+    def _learn(self, X: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+        n_rows, n_features = X.shape
         # An eighth of the output is kept for what lies outside the axes, if anything does.
         n_out = min(self.n_components, n_features)
         n_axes = min(n_rows, n_out if n_out == n_features else n_out - n_out // 8)
@@ -138,8 +147,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
                 ties *= 2 * self.strength / n_neighbors
                 directions = basis @ _discriminants(X @ basis, ties, prior) * taper
         rest = _sketch(axes, n_out - n_axes, rng) * _taper(n_rows, half)
-        self.projection_ = np.ascontiguousarray(np.hstack([directions, rest]), np.float32)
-        return self
+        return np.ascontiguousarray(np.hstack([directions, rest]), np.float32)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return float32 vectors of unit length."""

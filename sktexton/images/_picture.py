@@ -201,11 +201,11 @@ def with_file_read(source: Any) -> Any:
         return contents
 
 
-def read_only(rgb: np.ndarray) -> np.ndarray:
+def read_only(array: np.ndarray) -> np.ndarray:
     """Make an array like those from Pillow, which spares each kernel a second compilation."""
-    rgb = np.ascontiguousarray(rgb).view()
-    rgb.flags.writeable = False
-    return rgb
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def _load_callers(image: Image.Image) -> None:

@@ -16,6 +16,7 @@ from sklearn.preprocessing import normalize
 from .._kernels import distances as compiled
 from .._kernels.search import estimate_weighted_l1, keep_nearest, unit_rows
 from .._threads import count_threads, serial_blas
+from ..images import read_only
 
 HISTOGRAM_METRICS = "chi2", "intersection"
 OWN_METRICS = "weighted_l1", "modified_canberra", "cosine", *HISTOGRAM_METRICS, "precomputed"
@@ -66,7 +67,7 @@ def search(
     queries: np.ndarray, stored: np.ndarray, n_hits: int, metric: Metric, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and indices of the nearest stored rows, ties broken by index."""
-    n_threads = count_threads(n_jobs)
+    queries, stored, n_threads = read_only(queries), read_only(stored), count_threads(n_jobs)
     n_batches = max(
         math.ceil(len(queries) / TILE_QUERIES), min(n_threads, len(queries) // THREAD_QUERIES)
     )

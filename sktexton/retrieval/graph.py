@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels.graph import overlaps
 from .._validation import check_integer, check_number
+from ..images import read_only
 from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
 
@@ -106,8 +107,8 @@ class GraphReRanker(ReRanker):
         return self
 
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        graph = self.neighbors_, self.distances_, self._radii
-        hits = indices.astype(np.int32), distances.astype(np.float32)
+        graph: Any = tuple(map(read_only, (self.neighbors_, self.distances_, self._radii)))
+        hits = read_only(indices.astype(np.int32)), read_only(distances.astype(np.float32))
         overlap = overlaps(graph, *hits, int(self.n_pooled))
         overlap[:, 0] = overlap.max(axis=1)  # The nearest hit stays first.
         return promote(distances, self.weight * overlap)
