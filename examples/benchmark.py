@@ -1,8 +1,9 @@
 """Measure speed and memory, each figure beside its peer from the same run.
 
-Usage: python examples/benchmark.py DATA_FOLDER [SECTION ...]
+Usage: python examples/benchmark.py DATA_FOLDER [SECTION ...] [--scale SHARE]
 
-DATA_FOLDER holds wang/ and corel10k/. Without sections, all of them run, for about ten minutes.
+DATA_FOLDER holds wang/ and corel10k/. Without sections, all of them run, for about five minutes.
+--scale shrinks the made-up inputs, for a quick trial.
 It needs the "bench" extra and Linux or macOS. Work is on one core unless its row says otherwise.
 """
 
@@ -31,15 +32,15 @@ def row(work, figure, peer=""):
     print(f"| {work} | {figure} | {peer} |", flush=True)
 
 
-def race(*jobs, rounds=7):
+def race(*jobs, rounds=8):
     """Return each job's best time. They take turns, so that a slow spell hits them all."""
     times = []
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
         for job in jobs:
             start = time.perf_counter()
             job()
             times.append(time.perf_counter() - start)
-    return np.reshape(times, (-1, len(jobs)))[1:].min(axis=0)
+    return np.reshape(times, (-1, len(jobs))).min(axis=0)
 
 
 def peak_bytes(job):
@@ -137,7 +138,7 @@ def extraction(folder):
         runs = [
             lambda t=transformer, n=n: t.set_params(n_jobs=n).transform(everything) for n in (1, 2)
         ]
-        one, two = race(*runs, rounds=2)
+        one, two = race(*runs, rounds=3)
         row(f"{name} from files, two threads", f"{one / two:.2f} times faster", "one thread")
 
 
@@ -160,7 +161,7 @@ def search(folder):
         jobs = [partial(retriever.kneighbors, queries) for retriever in ours]
         with threadpool_limits(1):
             one, two, theirs = race(*jobs, partial(flat.search, queries.astype(np.float32), 12))
-        work = f"Top 12 by {name}, 500 queries in 10,000"
+        work = f"Top 12 by {name}, {len(queries)} queries in {len(stored):,}"
         row(work, f"{theirs / one:.2f} times faster ({1000 * one:.0f} ms)", "FAISS's flat index")
         if metric == "weighted_l1":
             one_again, scipy = race(jobs[0], partial(cdist, queries, stored, "canberra"), rounds=3)
@@ -169,7 +170,7 @@ def search(folder):
 
 
 def tenfold(name, small, large):
-    base, grown = race(small, large, rounds=2)
+    base, grown = race(small, large, rounds=3)
     memory = peak_bytes(large) / peak_bytes(small)
     row(
         f"Ten times the {name}",
@@ -186,28 +187,33 @@ def fit_embedding(paths):
     sktexton.TextonEmbedding(n_jobs=2).fit(paths)
 
 
-def fit_graph():
-    X = np.random.default_rng(0).standard_normal((100_000, 256), np.float32)
+def fit_graph(n_vectors):
+    X = np.random.default_rng(0).standard_normal((n_vectors, 256), np.float32)
     sktexton.GraphReRanker(sktexton.Retriever(metric="cosine", n_jobs=2)).fit(X)
 
 
-def scale(folder):
+def scale(folder, share):
     paths = load_wang(folder / "wang").data
     mtcd = sktexton.MTCDTransformer(n_pixels=None).fit(paths).transform
     tenfold("images (MTCD)", partial(mtcd, paths[:100]), partial(mtcd, paths))
     tiled = np.tile(decode(paths[0]), (3, 3, 1))
     tenfold("pixels (MTCD)", partial(mtcd, [tiled]), partial(mtcd, [np.tile(tiled, (2, 5, 1))]))
 
-    X = 1000 * np.random.default_rng(0).standard_gamma(0.3, (1_000_500, 82), np.float32)
+    n = int(share * 10**6)
+    X = 1000 * np.random.default_rng(0).standard_gamma(0.3, (500 + n, 82), np.float32)
     queries, stored = X[:500], X[500:]
 
     def answer(queries, n_stored):
         return sktexton.Retriever().fit(stored[:n_stored]).kneighbors(queries)
 
-    tenfold("stored vectors", partial(answer, queries, 10**5), partial(answer, queries, 10**6))
-    extra = peak_bytes(partial(answer, queries, 10**6))
-    row("500 queries in 1,000,000 of 82 values", f"{extra / 1e6:.0f} MB extra", "the data: 328 MB")
-    retrievers = [sktexton.Retriever(n_jobs=n).fit(stored) for n in (1, 2)]
+    tenfold("stored vectors", partial(answer, queries, n // 10), partial(answer, queries, n))
+    extra = peak_bytes(partial(answer, queries, n))
+    row(
+        f"500 queries in {n:,} of 82 values",
+        f"{extra / 1e6:.0f} MB extra",
+        f"the data: {stored.nbytes / 1e6:.0f} MB",
+    )
+    retrievers = [sktexton.Retriever(n_jobs=n_jobs).fit(stored) for n_jobs in (1, 2)]
     one, two = race(*(partial(retriever.kneighbors, queries[:1]) for retriever in retrievers))
     row(
         "One query in those, two threads",
@@ -216,15 +222,14 @@ def scale(folder):
     )
 
     with tempfile.TemporaryDirectory() as scratch:
-        photo = Path(scratch, "photo.jpg")
-        Image.fromarray(tiled).resize((6000, 4000)).save(photo)
-        row(
-            "MTCD of 64 photos of 24 megapixels, 32 threads",
-            in_new_process(describe_on_many_threads, photo)[1],
-        )
+        photo, zoom = Path(scratch, "photo.jpg"), share**0.5
+        Image.fromarray(tiled).resize((int(6000 * zoom), int(4000 * zoom))).save(photo)
+        figure = in_new_process(describe_on_many_threads, photo)[1]
+        row(f"MTCD of 64 photos of {24 * share:g} megapixels, 32 threads", figure)
     corel = load_corel(folder / "corel10k").data
     row("Fitting the embedding on Corel-10k, two cores", in_new_process(fit_embedding, corel)[1])
-    row("Fitting `GraphReRanker` on 100,000 vectors, two cores", in_new_process(fit_graph)[1])
+    figure = in_new_process(fit_graph, n // 10)[1]
+    row(f"Fitting `GraphReRanker` on {n // 10:,} vectors, two cores", figure)
 
 
 def start_up(folder):
@@ -240,7 +245,7 @@ def start_up(folder):
             job, start = python("-c", program, NUMBA_CACHE_DIR=cache), time.perf_counter()
             job()
             cold = time.perf_counter() - start
-            warm = race(job, rounds=1)[0]
+            warm = race(job, rounds=2)[0]
         row(
             f"A whole program on three images, {method}",
             f"{warm:.1f} s",
@@ -254,7 +259,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
+    parser.add_argument("--scale", type=float, default=1.0)
     arguments = parser.parse_args()
     for section in [SECTIONS[name] for name in arguments.sections or SECTIONS]:
         print(f"\n| {section.__name__} | Measured | Beside |\n|---|---|---|")
-        section(arguments.data_folder)
+        options = [arguments.scale] if section is scale else []
+        section(arguments.data_folder, *options)

@@ -9,6 +9,7 @@ It needs Linux or macOS. Builds are in processor seconds, on all cores; searches
 import argparse
 import tempfile
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from PIL import Image
 
 from sktexton import ImageIndex, Retriever, TextonEmbedding
 from sktexton.datasets import load_wang
+from sktexton.web.collection import Collection
+from sktexton.web.server import create_app
 
 
 def make_folder(folder, photos, n_images, rng):
@@ -51,11 +54,11 @@ def measure(folder, queries, n_images):
     row("The first index", f"{first:.0f} processor s, {memory}")
     row("On disk", f"{index.index_file.stat().st_size / n_images / 1000:.1f} kB an image")
     for i in range(2):  # The first also loads the compiled loops.
-        Image.fromarray(decode(queries[i])[:96, :96]).save(folder / f"new{i}.jpg")
+        Image.fromarray(decode(queries[0])[i : 96 + i, :96]).save(folder / f"new{i}.jpg")
         seconds = processor_seconds(index.update)[1]
     row("Adding one image", f"{seconds / first:.2%} of the first index")
 
-    vectors = index.vectors()[1]
+    vectors, rounds = index.vectors()[1], 4 if n_images >= 1000 else 1
     retriever, embedding = Retriever(metric="cosine").fit(vectors), TextonEmbedding().fit(queries)
     jobs = [
         lambda query: index.search([query], match=False),
@@ -64,19 +67,39 @@ def measure(folder, queries, n_images):
         decode,
     ]
     alike, plain, matching, unit = race(
-        *(lambda job=job: list(map(job, queries)) for job in jobs), rounds=2
+        *(lambda job=job: list(map(job, queries)) for job in jobs), rounds=rounds
     )
     row("A warm look-alike search", f"{alike / plain:.2f} times describing and `Retriever`")
     row("A warm search with matching", f"{matching / unit:.0f} decodes")
     search = partial(python, "-m", "sktexton", "search", folder, queries[0], "--no-update")
     *commands, floor = race(
-        search("--no-match"), search(), python("-c", "import sklearn.neighbors, numba"), rounds=2
+        search("--no-match"),
+        search(),
+        python("-c", "import sklearn.neighbors, numba"),
+        rounds=rounds,
     )
     ratios = " / ".join(f"{seconds / floor:.2f}" for seconds in commands)
     row(
         "`search --no-update`, without / with matching",
         f"{ratios} times importing scikit-learn and Numba",
     )
+
+    with closing(Collection(folder, None)) as collection:
+        while collection.update.is_running:
+            time.sleep(0.1)
+        client, items = (
+            create_app(collection, "token").test_client(),
+            collection.catalog.page(0, 10),
+        )
+        client.get("/?token=token")
+        click, warm, last_page = race(
+            lambda: [client.get(f"/search?q={item.key}") for item in items],
+            lambda: [collection.index.search([item.path], 48) for item in items],
+            lambda: client.get(f"/?page={n_images}"),
+            rounds=rounds,
+        )
+    row("A click in the browser", f"{click / warm:.2f} times the warm search")
+    row("The last page of pictures", f"{1000 * last_page:.0f} ms")
 
     groups, seconds = processor_seconds(index.duplicates)
     n_right = sum(len(g) == 2 and {p.stem[-2:].zfill(2) for p in g} == {"00", "01"} for g in groups)

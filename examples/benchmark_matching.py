@@ -45,9 +45,8 @@ class Sift:
         self.cv2, self.sift = cv2, cv2.SIFT_create(400)
         self.stored = [self.describe(open_rgb(path)) for path in paths]
         sample = np.vstack([values[::8] for _, values in self.stored])
-        self.words = MiniBatchKMeans(4096, init="random", n_init=1, max_iter=2, random_state=0).fit(
-            sample
-        )
+        options = {"init": "random", "n_init": 1, "max_iter": 2, "random_state": 0}
+        self.words = MiniBatchKMeans(min(4096, len(sample)), **options).fit(sample)
         counts = [self.count(values) for _, values in self.stored]
         self.weighting = TfidfTransformer(sublinear_tf=True).fit(counts)
         self.inverted = self.weighting.transform(counts).T.tocsr()
@@ -60,7 +59,7 @@ class Sift:
         )
 
     def count(self, values):
-        return np.bincount(self.words.predict(values), minlength=4096)
+        return np.bincount(self.words.predict(values), minlength=self.words.n_clusters)
 
     def first(self, image):
         places, values = self.describe(image)
@@ -99,11 +98,11 @@ def score(name, make, paths, truth, unit):
     engine = make(list(paths))
     building, searching, shares = time.process_time() - start, 0, []
     for alter in QUERIES.values():
-        chosen = rng.choice(len(paths), N_QUERIES, replace=False)
+        chosen = rng.choice(len(paths), min(N_QUERIES, len(paths) // 6), replace=False)
         queries = [alter(open_rgb(paths[i]), rng) for i in chosen]
         start = time.process_time()
         shares.append(np.mean(truth[list(map(engine.first, queries))] == truth[chosen]))
-        searching += (time.process_time() - start) / N_QUERIES / len(QUERIES)
+        searching += (time.process_time() - start) / len(chosen) / len(QUERIES)
     costs = f"{building / len(paths) / unit:.0f} / {searching / unit:.0f}"
     print(f"| {name} | {' | '.join(f'{100 * s:.0f}' for s in shares)} | {costs} |", flush=True)
 
@@ -169,13 +168,14 @@ def verdicts(folder):
 
 def patches(folder):
     rng, photos = np.random.default_rng(0), load_wang(folder / "wang").data
-    tiles = np.array([decode(path)[:256, :256] for path in rng.permutation(photos)[: 9 * 40]])
-    mosaics = tiles.reshape(40, 3, 3, 256, 256, 3).swapaxes(2, 3).reshape(40, 768, 768, 3)
+    n = min(40, len(photos) // 9)
+    tiles = np.array([decode(path)[:256, :256] for path in rng.permutation(photos)[: 9 * n]])
+    mosaics = tiles.reshape(n, 3, 3, 256, 256, 3).swapaxes(2, 3).reshape(n, 768, 768, 3)
     engine, placed = Ours(mosaics), []
-    for i, (x, y) in enumerate(rng.integers(640, size=(120, 2))):
-        hit = engine.index.search([mosaics[i % 40, y : y + 128, x : x + 128]], 1)[0]
+    for i, (x, y) in enumerate(rng.integers(640, size=(10 * n, 2))):
+        hit = engine.index.search([mosaics[i % n, y : y + 128, x : x + 128]], 1)[0]
         corners = np.add((x, y), [(0, 0), (128, 0), (128, 128), (0, 128)])
-        is_found = hit.id == str(i % 40) and hit.match is not None
+        is_found = hit.id == str(i % n) and hit.match is not None
         placed.append(is_found and np.hypot(*(hit.match.corners - corners).T).max() <= 8)
     print(
         f"A 128-pixel patch of a 768-pixel mosaic is found within 8 pixels: {np.mean(placed):.1%}"

@@ -1,6 +1,6 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
-Usage: python examples/compare_methods.py DATA_FOLDER [methods|parts|altered]
+Usage: python examples/compare_methods.py DATA_FOLDER [methods] [parts] [altered]
 
 The queries are every 10th file of Corel-10k, every 5th of Wang and every 6th of Batik300.
 Everything is fitted on the rest, and only the rest is searched, so a query is never its own hit.
@@ -82,7 +82,7 @@ def describe(descriptor, stored, queries):
 
 def feedback(retriever, stored, queries, n=12):
     """Return the precision of the next n hits without, and with, marks on the first n."""
-    (X, y), right = stored, []
+    (X, y), right, n = stored, [], min(n, len(stored[0]) // 2)
     for query, label in zip(*queries, strict=True):
         seen, unseen = np.split(retriever.kneighbors([query], 2 * n, False)[0], 2)
         like, unlike = [query, *X[seen[y[seen] == label]]], X[seen[y[seen] != label]]
@@ -177,6 +177,7 @@ TABLES = {"methods": compare, "parts": compare_parts, "altered": compare_altered
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
-    parser.add_argument("table", nargs="?", choices=TABLES, default="methods")
+    parser.add_argument("tables", nargs="*", metavar="|".join(TABLES))
     arguments = parser.parse_args()
-    TABLES[arguments.table](arguments.data_folder)
+    for name in arguments.tables or ["methods"]:
+        TABLES[name](arguments.data_folder)

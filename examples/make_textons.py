@@ -169,3 +169,4 @@ if __name__ == "__main__":
         pictures = make_pictures(arguments.pictures, rng)
         np.savez(arguments.folder / "textons.npz", **make_textons(pictures, rng))
         np.save(arguments.folder / "hyperplanes.npy", make_hyperplanes(pictures[:450]))
+    print("Wrote textons.npz and hyperplanes.npy")

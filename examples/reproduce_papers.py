@@ -2,11 +2,12 @@
 
 Usage: python examples/reproduce_papers.py DATA_FOLDER
 
-DATA_FOLDER holds wang/, corel10k/ and batik300/. "in" counts the query as its own first hit, and
-"out" does not. Only the re-ranked rows use labels, and only those of the stored images.
+DATA_FOLDER holds any of wang/, corel10k/ and batik300/. "in" counts the query as its own first hit,
+and "out" does not. Only the re-ranked rows use labels, and only those of the stored images.
 """
 
 import argparse
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,8 +50,7 @@ def sweep_K(X, y, values, scopes, cv):
     return {K: [results[f"mean_test_{r}"][i] for r in scopes] for i, K in enumerate(values)}
 
 
-def distance_paper(folder: Path) -> Iterator[Row]:
-    paths, y = load_wang(folder / "wang", return_X_y=True)
+def wang_rows(paths, y) -> Iterator[Row]:
     mth = MTHTransformer(n_jobs=-1).fit_transform(paths)
     data = "Wang, P@20 / P@100, in"
     yield data, "MTH, Euclidean", "55.5 / 36.9", query_in(mth, y, (20, 100), metric="euclidean")
@@ -61,11 +61,6 @@ def distance_paper(folder: Path) -> Iterator[Row]:
     tcm = TCMTransformer(n_jobs=-1).fit_transform(paths)
     yield "Wang, P@20, in", "TCM, k = 1", "none", query_in(tcm, y, [20])
 
-    paths, y = load_corel(folder / "corel10k", return_X_y=True)
-    mth = MTHTransformer(n_jobs=-1).fit_transform(paths)
-    yield "Corel-5k, P@12, in", "MTH, k = 1", "49.98", query_in(mth[y < 50], y[y < 50], [12])
-    yield "Corel-10k, P@12, in", "MTH, k = 1", "40.87", query_in(mth, y, [12])
-
 
 def reranking_rows(data, scores, published) -> Iterator[Row]:
     for K, ours in scores.items():
@@ -73,7 +68,8 @@ def reranking_rows(data, scores, published) -> Iterator[Row]:
         yield data, method, published[K], ours
 
 
-def reranking_paper(batik, corel) -> Iterator[Row]:
+def batik_rows(paths, y) -> Iterator[Row]:
+    mtcd = MTCDTransformer(n_jobs=-1).fit_transform(paths)
     published = {
         1: "99.0 / 98.0 / 96.4",
         5: "99.7 / 98.6 / 96.4",
@@ -82,18 +78,27 @@ def reranking_paper(batik, corel) -> Iterator[Row]:
         12: "98.9 / 98.2 / 97.0",
         15: "98.9 / 98.0 / 96.9",
     }
-    scores = sweep_K(*batik, list(published), (3, 4, 5), StratifiedKFold(6))
+    scores = sweep_K(mtcd, y, list(published), (3, 4, 5), StratifiedKFold(6))
     yield from reranking_rows("Batik300, P@3 / P@4 / P@5, six folds", scores, published)
+    yield from tfiif_paper("Batik300, P@5, out", paths, mtcd, y, 5, (88, 88, 92, 86, 90, 93))
 
+
+def corel_rows(paths, y) -> Iterator[Row]:
+    mth = MTHTransformer(n_jobs=-1).fit_transform(paths)
+    yield "Corel-5k, P@12, in", "MTH, k = 1", "49.98", query_in(mth[y < 50], y[y < 50], [12])
+    yield "Corel-10k, P@12, in", "MTH, k = 1", "40.87", query_in(mth, y, [12])
+
+    mtcd = MTCDTransformer(n_jobs=-1).fit_transform(paths)
     published = {1: "35.9", 20: "46.7", 50: "52.4", 100: "48.8"}
-    cv = StratifiedShuffleSplit(10, test_size=100, random_state=0)
-    scores = sweep_K(*corel, list(published), [12], cv)
+    cv = StratifiedShuffleSplit(10, test_size=len(set(y)), random_state=0)
+    scores = sweep_K(mtcd, y, list(published), [12], cv)
     yield from reranking_rows("Corel-10k, P@12, 100 queries x 10", scores, published)
 
     published = {1: "28.8", 20: "34.8", 30: "36.9", 50: "37.3", 100: "34.4"}
     cv = StratifiedShuffleSplit(1, test_size=0.5, random_state=0)
-    scores = sweep_K(*corel, list(published), [12], cv)
+    scores = sweep_K(mtcd, y, list(published), [12], cv)
     yield from reranking_rows("Corel-10k, P@12, half and half", scores, published)
+    yield from tfiif_paper("Corel-10k, P@12, out", paths, mtcd, y, 12, (47, 51, 55, 49, 53, 62))
 
 
 def tfiif_paper(data, paths, mtcd, y, r, published) -> Iterator[Row]:
@@ -113,26 +118,32 @@ def tfiif_paper(data, paths, mtcd, y, r, published) -> Iterator[Row]:
         yield data, method, str(figure), [query_out(X, y, r, metric)]
 
 
+SETS = {
+    "wang": (load_wang, wang_rows),
+    "batik300": (load_batik300, batik_rows),
+    "corel10k": (load_corel, corel_rows),
+}
+
+
 def rows(folder: Path) -> Iterator[Row]:
-    yield from distance_paper(folder)
-    batik, corel = load_batik300(folder / "batik300"), load_corel(folder / "corel10k")
-    batik_mtcd = MTCDTransformer(n_jobs=-1).fit_transform(batik.data), batik.target
-    corel_mtcd = MTCDTransformer(n_jobs=-1).fit_transform(corel.data), corel.target
-    yield from reranking_paper(batik_mtcd, corel_mtcd)
-    yield from tfiif_paper(
-        "Batik300, P@5, out", batik.data, *batik_mtcd, 5, (88, 88, 92, 86, 90, 93)
-    )
-    yield from tfiif_paper(
-        "Corel-10k, P@12, out", corel.data, *corel_mtcd, 12, (47, 51, 55, 49, 53, 62)
-    )
+    for name, (load, rows_of) in SETS.items():
+        try:
+            paths, y = load(folder / name, return_X_y=True)
+        except FileNotFoundError as error:  # It says where to get the set.
+            print(error, file=sys.stderr)
+        else:
+            yield from rows_of(paths, y)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
     folder, previous = parser.parse_args().data_folder, None
-    print("| Data, measure | Method | Published | sktexton |\n|---|---|---|---|")
     for data, method, published, ours in rows(folder):
+        if previous is None:
+            print("| Data, measure | Method | Published | sktexton |\n|---|---|---|---|")
         figures = " / ".join(f"{100 * value:.1f}" for value in ours)
         print(f"| {data * (data != previous)} | {method} | {published} | {figures} |", flush=True)
         previous = data
+    if previous is None:
+        sys.exit("None of the sets is there.")

@@ -7,6 +7,9 @@ from PIL import Image
 
 from sktexton.datasets import load_samples
 
+# Tests run in two processes and start more, whose BLAS threads would spin against each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 @pytest.fixture
 def rng():

@@ -32,7 +32,9 @@ def wang(data_folder):
 
 @pytest.fixture(scope="module")
 def corel(data_folder):
-    return load_corel(data_folder / "corel10k", return_X_y=True)
+    """Every fifth class, which takes a fifth of the time."""
+    paths, y = load_corel(data_folder / "corel10k", return_X_y=True)
+    return paths[y % 5 == 0], y[y % 5 == 0]
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +68,9 @@ def test_mth_on_rescaled_wang_query_out(wang, rng):
 
 
 def test_tuning_on_batik(batik):
-    pipe = Pipeline([("mtcd", MTCDTransformer(n_jobs=-1)), ("rank", KNNReRanker(Retriever()))])
+    pipe = Pipeline([("mtcd", MTCDTransformer()), ("rank", KNNReRanker(Retriever()))])
     grid = {"rank__estimator__k": [1, 10, 100], "rank__K": [1, 7, 15]}
-    search = GridSearchCV(pipe, grid, scoring=precision_at_r_scorer(5), cv=6, n_jobs=2).fit(*batik)
+    search = GridSearchCV(pipe, grid, scoring=precision_at_r_scorer(5), cv=6).fit(*batik)
     assert search.best_score_ > 0.96
     assert (batik[1][retrieve(search, batik[0][:1], n_neighbors=5)[1]] == batik[1][0]).all()
 
@@ -76,7 +78,7 @@ def test_tuning_on_batik(batik):
 @pytest.mark.parametrize(
     ("name", "step", "r", "floors"),
     [
-        ("corel", 10, 12, (0.75, 0.76, 0.895)),
+        ("corel", 10, 12, (0.875, 0.885, 0.94)),
         ("wang", 5, 20, (0.895, 0.905, 0.925)),
         ("batik", 6, 5, (0.99, 0.99, 0.995)),
     ],

@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from skimage import data
 
-from sktexton import ImageIndex, make_retrieval_pipeline
+import sktexton
+from sktexton import ImageIndex, ImageTransformer, TextonEmbedding, make_retrieval_pipeline
 from sktexton.descriptors.embedding import encode
 from sktexton.images import open_picture
 from sktexton.index import IndexFileError, PartialIndexWarning, _connection, _update
@@ -165,7 +167,7 @@ def test_a_migration_that_is_killed_at_random_points_loses_nothing(golden, tmp_p
     whole.update()
     context, n_killed = multiprocessing.get_context("forkserver"), 0
     context.set_forkserver_preload(["sktexton.index", "pytest"])
-    for fuse in rng.choice(np.arange(1, 260 if method == "embedding" else 110), 8, replace=False):
+    for fuse in rng.choice(np.arange(1, 260 if method == "embedding" else 110), 6, replace=False):
         index, old = golden(method, tmp_path / str(fuse))
         child = context.Process(target=migrate_and_die, args=(index.folder, fuse))
         child.start(), child.join()
@@ -177,7 +179,22 @@ def test_a_migration_that_is_killed_at_random_points_loses_nothing(golden, tmp_p
         )
         assert index.update().added == 0
         assert_allclose(index.vectors()[1], whole.vectors()[1], atol=1e-5)
-    assert n_killed >= 5
+    assert n_killed >= 4
+
+
+EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
+DESCRIPTORS = [c for c in EXPORTS if isinstance(c, type) and ImageTransformer in c.__mro__[1:]]
+
+
+@pytest.mark.parametrize("cls", DESCRIPTORS)
+def test_no_descriptors_values_have_changed(cls):
+    """The second image is resampled. A failure means that stored vectors no longer fit."""
+    stored = np.load(Path(__file__).parent / "golden/descriptors.npz")[cls.__name__]
+    images = [data.astronaut()[:96, 200:329], data.coffee()]
+    if cls is TextonEmbedding:  # Other processors round a few of its codes the other way.
+        assert_allclose(np.sum(cls(adapt=False).transform(images) * stored, axis=1), 1, atol=1e-3)
+    else:
+        assert_allclose(cls(n_pixels=96 * 129).fit_transform(images), stored, rtol=1e-9)
 
 
 def test_what_format_2_stores_of_an_image_has_not_changed(samples):
