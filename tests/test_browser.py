@@ -72,7 +72,9 @@ def test_a_click_searches_and_marks_steer_and_can_be_undone(page):
     assert set(first[:3]) == {"05.png", "06.png", "07.png"}
     assert AWKWARD_NAME in first
     page.get_by_label("More like this: 12.png").click()
-    page.get_by_label("Less like this: 05.png").click()
+    page.get_by_label("Less like this: 05.png").click(
+        delay=400
+    )  # The first answer comes meanwhile.
     steered = listed(page)
     assert set(first) - set(steered) == {"12.png", "05.png"}
     assert steered.index("13.png") < first.index("13.png") - 2

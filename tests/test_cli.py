@@ -146,7 +146,8 @@ def test_verdicts_outlines_duplicates_and_groups(folder, tmp_path):
 def test_exclude_prune_and_a_partial_answer(folder):
     assert run_json("index", folder, "--exclude", "5", "--method", "mth")["added"] == 20
     shutil.rmtree(folder / "4")
-    result = run("search", folder, folder / "0/0.png")
+    result = run("search", folder, folder / "0/0.png", "--html", "hits.html")
+    assert "This answer is partial" in Page(Path("hits.html")).text
     assert "4 missing images stay indexed" in result.stderr
     assert "This answer is partial" in result.stderr
     report = run_json("index", folder, "--prune", "--reset-exclude")

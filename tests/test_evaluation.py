@@ -10,6 +10,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -67,8 +68,16 @@ def test_precomputed_distances_rank_as_their_vectors_do(blobs, wrap):
     assert np.allclose(given.fit(distances).kneighbors(), direct.fit(X).kneighbors())
     assert np.allclose(cross_val_score(given, distances, y), cross_val_score(direct, X, y))
     assert evaluate({"": given}, distances, y, cv=3) == evaluate({"": direct}, X, y, cv=3)
-    with pytest.raises(ValueError, match="square"):
-        given.fit(X)
+    twice = pairwise_distances(np.vstack([X, X]))
+    assert evaluate({"": given}, twice, [*y, *y]).copies == list(range(90, 180))
+    for wrong, cause in [(X, "square"), (-distances, "not similarities")]:
+        with pytest.raises(ValueError, match=cause):
+            given.fit(wrong)
+
+
+def test_a_split_that_leaves_no_query_an_answer_warns(blobs):
+    with pytest.warns(UndefinedMetricWarning, match="Stratify"):
+        assert Retriever().fit(*blobs).score(blobs[0], blobs[1] + 9) == 0
 
 
 def test_a_search_with_no_scoring_goes_by_mean_average_precision(blobs):
@@ -148,6 +157,8 @@ CLEAN = "file,label\n" + "".join(f"{name},{label}\n" for name, label in LABELS.i
     "contents",
     [
         CLEAN.encode(),
+        CLEAN.encode("cp1252"),
+        pd.DataFrame(LABELS.items(), columns=["photo", "weave"]).to_csv().encode(),
         CLEAN.replace("\n", "\r\n").replace(",", ";").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.partition("\n")[2].replace("/", "\\").encode(),
@@ -169,13 +180,22 @@ def test_labels_as_people_save_them(tmp_path, contents):
         (CLEAN.replace("3.png,wool", "3.png,wool, red"), "line 4 has more cells"),
         ("file,weave,dye\n3.png,twill,red", r"--label-column \('weave', 'dye'\)"),
         ("3.png\n", "no column of labels"),
-        ("", "names any image"),
+        ("", "names no image"),
+        ('3.png,"silk\nb/1.png,wool"', "line 2: a label runs over lines"),
     ],
 )
 def test_an_ambiguous_table_names_its_fault(tmp_path, text, cause):
     (file := tmp_path / "labels.csv").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=cause):
         read_labels(file, tmp_path, NAMES)
+
+
+def test_row_numbers_are_not_taken_for_numbered_files(tmp_path):
+    (file := tmp_path / "labels.csv").write_text('"","file","kind"\n"1","2.jpg",7\n"2","1.jpg",8.0')
+    assert read_labels(file, tmp_path, ["1.jpg", "2.jpg"])[0] == {"2.jpg": "7", "1.jpg": "8.0"}
+    file.write_text("1,2,silk\n2,1,wool")
+    with pytest.raises(ValueError, match="two columns could be the files"):
+        read_labels(file, tmp_path, ["1.jpg", "2.jpg"])
 
 
 def test_the_command_takes_labels_from_a_table_and_counts_copies(folder, tmp_path):

@@ -53,7 +53,9 @@ def assert_reads_as(source, expected, most=0):
 def test_few_bits_in_a_16_bit_file(depth):
     deep = np.rint(RGB * ((2**depth - 1) / 255)).astype(np.uint16)
     ppm = b"P6 150 100 65535\n" + deep.astype(">u2").tobytes()
-    for source in (deep, tiff(deep, **RGB_TIFF), imagecodecs.png_encode(deep), ppm):
+    stale = tiff(deep, extratags=[(281, "H", 1, 255, True)], **RGB_TIFF)
+    jp2 = imagecodecs.jpeg2k_encode(deep, reversible=True)
+    for source in (deep, tiff(deep, **RGB_TIFF), stale, imagecodecs.png_encode(deep), ppm, jp2):
         assert_reads_as(source, RGB)
     for format in ("PNG", "TIFF", "PPM", "JPEG2000"):
         assert_reads_as(saved(deep[..., 1], format), GREY)
@@ -92,6 +94,7 @@ def test_one_hot_pixel_does_not_set_the_scale(dtype, hot):
         GREY.astype(np.float32) / 7 + 273,
         GREY * 1e-9,
         GREY / 127.5 - 1,
+        np.where(GREY == 255, 6, GREY / 255),
         np.where(GREY == 255, 1.05, GREY / 255).astype(np.float32),
     ],
 )
@@ -104,7 +107,8 @@ def test_places_with_no_data_are_black():
     heights, expected = GREY.astype(np.float32) * 3.1 + 500, GREY.copy()
     heights[50:], expected[50:] = -9999, 0
     assert_reads_as(tiff(heights, extratags=[(42113, "s", 0, "-9999", True)]), expected)
-    assert_reads_as(tiff(np.where(heights < 0, np.nan, heights)), expected)
+    for blank in (np.nan, np.finfo("f4").min):
+        assert_reads_as(tiff(np.where(heights < 0, blank, heights)), expected)
 
 
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257), np.float32(1 / 255)])
@@ -151,6 +155,9 @@ def test_white_shapes_on_a_transparent_ground_are_laid_on_black():
     shape = np.uint8(255 * (GREY > 128))
     assert_reads_as(saved(np.dstack([np.full_like(RGB, 255), shape]), "PNG"), shape)
     assert_reads_as(saved(np.dstack([np.zeros_like(RGB), shape]), "PNG"), ~shape)
+    accent = np.full_like(RGB, 255)
+    accent[:15] = 255, 0, 0
+    assert_reads_as(saved(np.dstack([accent, shape]), "PNG"), accent & shape[..., None])
 
 
 @pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP"])
@@ -170,6 +177,11 @@ def test_a_tiff_with_its_thumbnail_first(marks):
     with open_picture(tiff((RGB[::5, ::5], marks), RGB, **RGB_TIFF)) as picture:
         assert_array_equal(picture.resampled(None), RGB)
         assert picture.note is None
+
+
+def test_a_first_page_that_is_merely_smaller_is_no_thumbnail():
+    with open_picture(tiff(data.camera()[:300, :300], data.brick())) as picture:
+        assert (picture.size, "2 pages" in picture.note) == ((300, 300), True)
 
 
 def test_later_pages_are_reported_at_each_update(tmp_path):

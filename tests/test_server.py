@@ -2,6 +2,7 @@ import csv
 import http.client
 import io
 import os
+import shutil
 import socket
 import sys
 from contextlib import closing
@@ -86,7 +87,7 @@ def test_pictures_come_by_key_alone_and_may_be_cached(client, keys, collection):
     with Image.open(io.BytesIO(response.data)) as image:
         assert (image.format, image.size) == ("JPEG", (400, 400))
     assert "immutable" in response.headers["Cache-Control"]
-    other = keys["00.png"].split("-")[0] + "-00000000"
+    other = keys["00.png"].split("-")[0] + "-00000000" * 2
     for name in ("00.png", "../00.png", str(collection.folder / "00.png"), other, "9" * 30 + "-0"):
         assert client.get(f"/api/pictures/{name}").status_code == 404
         assert client.get("/api/search", query_string={"q": name}).status_code == 404
@@ -154,6 +155,20 @@ def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
         key = upload(client, png(data.cat())).json["key"]
         for path in (f"/search?q={key}", "/duplicates"):
             assert "No picture can be searched yet" in client.get(path).text
+
+
+@pytest.mark.filterwarnings("ignore:This answer is partial")
+def test_a_bookmark_outlives_a_rename_and_missing_files_can_be_forgotten(folder):
+    with closing(Collection(folder, None)) as collection:
+        client = client_of(collection)
+        key = client.get("/api/pictures").json["pictures"][0]["key"]
+        (folder / "0/0.png").rename(folder / "renamed.png")
+        shutil.rmtree(folder / "5")
+        client.post("/api/update")
+        page = client_of(collection).get(f"/search?q={key}").text
+        assert ("Like renamed.png" in page, "4 out of reach" in page) == (True, True)
+        client.post("/api/update?prune=1")
+        assert client_of(collection).get("/api/status").json["missing"] == 0
 
 
 def test_a_port_in_use_is_one_line(tmp_path, monkeypatch):

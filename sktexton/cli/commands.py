@@ -157,11 +157,13 @@ def search(
     if html:
         from ..web.page import hit_sections, inline_card, render
 
-        labels = ["Like"] * len(liked) + ["Unlike"] * len(unliked)
+        labels = ["Like" if unliked else ""] * len(liked) + ["Unlike"] * len(unliked)
+        labels[0] = "Part of" if box else labels[0]
         names = [Path(name).name for name in queries + unlike]
         examples = list(map(inline_card, shown, names, labels))
         sections = hit_sections(examples, hits, is_matching)
-        _write(html, render(f"Search of {folder.resolve().name}", sections))
+        caveat = image_index.status().caveat(is_matching)
+        _write(html, render(f"Search of {folder.resolve().name}", sections, caveat))
     if is_matching and not any(hit.match for hit in hits) and style == "text":
         terminal.note(
             "No match: none was found to show the very same thing. These only look alike."
@@ -179,15 +181,13 @@ def grouping_command(function: Any) -> Any:
 @grouping_command
 def duplicates(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """List the copies of each picture in FOLDER, the best copy first. Nothing is deleted."""
-    found = _updated(folder, **options).duplicates()
-    _show_groups(folder, found, "Duplicates", "Best", html, style)
+    _show_groups(folder, _updated(folder, **options), "Duplicates", html, style)
 
 
 @grouping_command
 def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """Sort the images in FOLDER by look, the most typical of each group first."""
-    found = _updated(folder, **options).groups()
-    _show_groups(folder, found, "Groups", "Typical", html, style)
+    _show_groups(folder, _updated(folder, **options), "Groups", html, style)
 
 
 @main.command()
@@ -269,14 +269,16 @@ def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -
 
 
 def _show_groups(
-    folder: Path, found: list[list[Path]], kind: str, first: str, html: Path | None, style: str
+    folder: Path, image_index: "sktexton.ImageIndex", kind: str, html: Path | None, style: str
 ) -> None:
+    are_copies = kind == "Duplicates"
+    found = image_index.duplicates() if are_copies else image_index.groups()
     if html:
         from ..web.page import group_sections, render
 
-        _write(
-            html, render(f"{kind} in {folder.resolve().name}", group_sections(folder, found, first))
-        )
+        sections = group_sections(folder, found, are_copies)
+        caveat = image_index.status().caveat(are_copies)
+        _write(html, render(f"{kind} in {folder.resolve().name}", sections, caveat))
     if not found:
         terminal.note(f"No {kind.lower()}.")
     terminal.print_groups(found, style)

@@ -58,7 +58,7 @@ def run_demo(html: Path, style: str) -> None:
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "
         f"query, and {precision:.1%} over all {len(names)} tiles (query left out, no labels used)."
     )
-    example = inline_card(samples.data[query], QUERY, "Like")
+    example = inline_card(samples.data[query], QUERY, "")
     sections = [Section("Query", [example]), Section("Look-alikes, best first", cards, verdict)]
     with replacing(html) as output:
         output.write(render("Search of the built-in samples", sections).encode())

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,8 +14,9 @@ import charset_normalizer
 
 from ..images import is_image_name
 
-LABEL_HEADINGS = {"label", "labels", "class", "category", "target", "type", "kind"}
-NO_LABEL = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Among more, a guess from a few names is often wrong.
+LABEL_HEADINGS = {"label", "class", "category"}
+NO_LABEL = {"", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 Row = tuple[int, list[str]]  # A line's number, and its cells.
 
 
@@ -25,36 +27,14 @@ def read_labels(
 
     The columns are told by what they hold, so their order, their headings and any title are free.
     """
-    text = str(charset_normalizer.from_path(file).best() or "").replace("\0", "")
+    text = str(charset_normalizer.from_path(file, cp_isolation=ENCODINGS).best() or "")
     find = _Finder(folder, names)
-    tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
-    columns = [(rows, i) for rows in tables for i in range(len(rows[0][1]) if rows else 0)]
-    n_named = [len({find(cells[i]) for _, cells in rows} - {()}) for rows, i in columns]
-    if not any(n_named):
-        raise ValueError(f"{str(file)!r} is not a CSV that names any image in {str(folder)!r}.")
-    rows, paths = columns[n_named.index(max(n_named))]
-
-    listed = [row for row in rows if find(row[1][paths]) or is_image_name(_last(row[1][paths]))]
-    above = [cells for line, cells in rows if line < listed[0][0] and sum(map(bool, cells)) > 1]
-    labels: dict[str, str] = {}
-    spellings: dict[str, str] = {}
     try:
+        rows, paths = _name_column(text.replace("\0", ""), find)
+        listed = [row for row in rows if find(row[1][paths]) or _is_file_name(row[1][paths])]
+        above = [cells for line, cells in rows if line < listed[0][0] and sum(map(bool, cells)) > 1]
         column = _label_column(listed, paths, above[-1] if above else None, heading)
-        for line, cells in listed:
-            found, label = find(cells[paths]), " ".join(cells[column].split())
-            if len(found) > 1:
-                raise ValueError(
-                    f"line {line}: {cells[paths]!r} could be {found[0]!r} or {found[1]!r}"
-                )
-            if found and _plain(label) not in NO_LABEL:
-                # "Silk" is "silk", but the letter "A" is not "a".
-                label = spellings.setdefault(
-                    _plain(label).rstrip(".") if label[1:] else label, label
-                )
-                if labels.setdefault(found[0], label) != label:
-                    raise ValueError(
-                        f"line {line}: {cells[paths]!r} is already {labels[found[0]]!r}"
-                    )
+        labels = _labels([(line, cells[paths], cells[column]) for line, cells in listed], find)
     except ValueError as error:
         raise ValueError(f"Cannot use {str(file)!r}: {error}.") from None
     return labels, [cells[paths] for _, cells in listed if not find(cells[paths])]
@@ -82,6 +62,48 @@ class _Finder:
         return tuple(self.by_ending.get(next(keys, ""), ()))
 
 
+def _name_column(text: str, find: _Finder) -> tuple[list[Row], int]:
+    """Return the rows, and the column that names most images. Row numbers can name some too."""
+
+    def merit(rows: list[Row], column: int) -> tuple[bool, int]:
+        cells = [row[1][column] for row in rows if find(row[1][column])]
+        return any(map(_is_file_name, cells)), len(set(map(find, cells)))
+
+    tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    columns = [(rows, i) for rows in tables for i in range(len(rows[0][1]) if rows else 0)]
+    merits = [merit(*column) for column in columns]
+    best = max(merits, default=(False, 0))
+    if not best[1]:
+        raise ValueError(
+            "it names no image of the folder; save it as CSV UTF-8, with paths from there"
+        )
+    rows, column = columns[merits.index(best)]
+    rivals = (
+        i for (table, i), m in zip(columns, merits, strict=True) if table is rows and m == best
+    )
+    if any(find(cells[i]) != find(cells[column]) for i in rivals for _, cells in rows):
+        raise ValueError("two columns could be the files; keep one, or add the files' extensions")
+    return rows, column
+
+
+def _labels(rows: list[tuple[int, str, str]], find: _Finder) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for line, name, cell in rows:
+        found, label = find(name), " ".join(cell.split())
+        if "\n" in cell:
+            raise ValueError(f"line {line}: a label runs over lines; is a quote left open?")
+        if len(found) > 1:
+            raise ValueError(f"line {line}: {name!r} could be {found[0]!r} or {found[1]!r}")
+        if found and label not in NO_LABEL:
+            # "Silk" is "silk" and 1.0 is 1, but the letter "A" is not "a".
+            key = re.sub(r"\.0*$", "", _plain(label)) if label[1:] else label
+            label = spellings.setdefault(key, label)
+            if labels.setdefault(found[0], label) != label:
+                raise ValueError(f"line {line}: {name!r} is already {labels[found[0]]!r}")
+    return labels
+
+
 def _rows(text: str, delimiter: str) -> list[Row]:
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -95,6 +117,9 @@ def _rows(text: str, delimiter: str) -> list[Row]:
 
 def _label_column(rows: list[Row], paths: int, header: list[str] | None, wanted: str | None) -> int:
     filled = [i for i in range(len(rows[0][1])) if i != paths and any(row[1][i] for row in rows)]
+    firsts = {cells[0] for _, cells in rows}
+    if filled[1:] and paths and len(firsts) == len(rows) and all(map(str.isdigit, firsts)):
+        filled.remove(0)  # pandas and R put row numbers first.
     if not filled:
         raise ValueError("it has no column of labels")
     headings = [_plain(cell) for cell in header or [""] * len(rows[0][1])]
@@ -113,5 +138,5 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _last(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
+def _is_file_name(cell: str) -> bool:
+    return is_image_name(cell.replace("\\", "/").rpartition("/")[2])

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageChops, ImageCms
 
-from ._depth import to_levels
+from ._depth import depth_of, to_levels
 
-# Shapes with under this share of pixels darker than this level would vanish on white.
-FEW, PALE = 0.02, 215
+# Shapes would vanish on white if such a share of them has every channel at such a level or more.
+VANISHING = (0.98, 215), (0.6, 245)
 _PROBE = Image.fromarray(np.uint8(51 * np.indices((6, 6, 6)).reshape(3, 1, -1).T))
 
 
@@ -24,9 +24,11 @@ def from_samples(
     is_premultiplied: bool = False,
 ) -> Image.Image:
     """Make an 8-bit sRGB image of one or three channels, which are last and of any type."""
+    if profile and profile[16:20] == b"RGB " and srgb_transform(profile, "RGB"):
+        colors = np.broadcast_to(colors, (*colors.shape[:2], 3))
     transform = srgb_transform(profile, "L" if colors.shape[2] == 1 else "RGB")
-    if profile and colors.dtype.kind == "u":  # A profile describes the whole range.
-        depth = depth or 8 * colors.dtype.itemsize
+    if profile and not depth and colors.dtype.str[1:] == "u2" and depth_of(colors) > 12:
+        depth = 16  # An editor wrote it, and in linear light a normal picture has low values.
     # A linear profile needs more than 8 bits, or the shadows would band.
     levels = to_levels(colors, depth, 16 if transform else 8)
     if is_inverted:
@@ -68,8 +70,12 @@ def opaque(image: Image.Image) -> Image.Image:
     rgba = image.convert("RGBA")
     red, green, blue, alpha = rgba.split()
     weights = np.array(alpha.histogram()) @ np.arange(256)
-    dark = ImageChops.darker(ImageChops.darker(red, green), blue).point(lambda level: level < PALE)
-    is_pale = np.array(alpha.histogram(dark)) @ np.arange(256) < FEW * weights
+    darkest = ImageChops.darker(ImageChops.darker(red, green), blue)
+    is_pale = 0 < weights < 255 * image.width * image.height and any(
+        np.array(alpha.histogram(darkest.point([0] * level + [1] * (256 - level)))) @ np.arange(256)
+        >= share * weights
+        for share, level in VANISHING
+    )
     ground = Image.new("RGB", image.size, "black" if is_pale else "white")
     ground.paste(rgba, mask=alpha)
     return ground

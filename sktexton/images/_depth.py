@@ -3,8 +3,10 @@
 import numpy as np
 
 USUAL_DEPTHS = 8, 10, 12, 14
-OVERSHOOT = 0.05  # Filters and highlights take floats this far beyond 0 and 1.
+OVERSHOOT = 0.05  # Filters take floats this far beyond 0 and 1.
+GLARE_SHARE = 0.02  # And so many of them further, as in a lamp.
 STRAY_SHARE = 0.001  # So few values, such as hot pixels, do not set the scale.
+NO_DATA = np.float64(1e30)  # Mapping tools mark a gap with the most extreme float.
 
 
 def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np.ndarray:
@@ -17,7 +19,8 @@ def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np
     if kind == "i" and n_bytes == 1:
         return _stretched(values, -128, 127, bits)
     if kind == "u" and n_bytes <= 2:
-        depth = depth or (8 if n_bytes == 1 else _depth_of(values))
+        if n_bytes == 1 or not (depth and _holds(depth, values)):  # A tag may be stale.
+            depth = 8 if n_bytes == 1 else depth_of(values)
         if depth == 8 * n_bytes == bits:
             return values
         if depth < bits:
@@ -26,23 +29,26 @@ def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np
     return _stretched(values, *_range_of(values), bits)
 
 
-def _depth_of(values: np.ndarray) -> int:
+def depth_of(values: np.ndarray) -> int:
     """Return the least usual depth that holds 16-bit values. Cameras leave the top bits unused."""
     is_widened = not (values % 257).any() or not (values % 256).any()  # From 8 bits, however dark.
-    n_strays = int(STRAY_SHARE * values.size)
-    fitting = (depth for depth in USUAL_DEPTHS if np.count_nonzero(values >> depth) <= n_strays)
-    return 16 if is_widened else next(fitting, 16)
+    return 16 if is_widened else next((d for d in USUAL_DEPTHS if _holds(d, values)), 16)
+
+
+def _holds(depth: int, values: np.ndarray) -> bool:
+    return depth >= 16 or int(np.count_nonzero(values >> depth)) <= STRAY_SHARE * values.size
 
 
 def _range_of(values: np.ndarray) -> tuple[float, float]:
     """Return the values of black and white, for floats and for wide or signed integers."""
-    known = values[np.isfinite(values)]
+    known = values[abs(values) < NO_DATA]  # That drops NaN too.
     if not known.size:
         raise ValueError("it holds nothing but NaN")
     low, high = float(known.min()), float(known.max())
     is_float = values.dtype.kind == "f"
     is_faint = high - low > 1e-15 and max(high, -low) < 1 / 256  # Such as heights in metres.
-    if is_float and low >= -OVERSHOOT - 1e-6 and high <= 1 + OVERSHOOT + 1e-6 and not is_faint:
+    is_beyond = is_float and (abs(known - 0.5) > 0.5 + OVERSHOOT + 1e-6)
+    if is_float and np.mean(is_beyond) <= GLARE_SHARE and not is_faint:
         return 0, 1
     n_strays = int(STRAY_SHARE * known.size)
     known.partition([n_strays, -1 - n_strays])

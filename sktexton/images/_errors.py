@@ -40,5 +40,5 @@ def blamed_on(name: str) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # Decoders raise many types on damaged data.
-        reason = f"the file is truncated or damaged ({error})"
+        reason = f"the file is truncated, damaged or of a rare kind ({error})"
         raise ImageError(name, reason, getattr(error, "errno", None) is None) from error

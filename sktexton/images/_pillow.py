@@ -75,6 +75,12 @@ class PillowFile:
         codec, _, offset, arguments = image.tile[0] if image.tile else ("", None, 0, "")
         if image.format == "PNG" and str(arguments).endswith(";16B"):
             return self._deep_png(offset)
+        if codec == "jpeg2k" and image.mode in ("RGB", "RGBA"):
+            import imagecodecs
+
+            self._file.seek(0)
+            samples = imagecodecs.jpeg2k_decode(self._file.read())
+            return from_samples(*split_alpha(samples), profile=image.info.get("icc_profile"))
         if codec == "ppm" and image.mode == "RGB" and arguments[-1] == 2**16 - 1:
             self._file.seek(offset)
             samples = np.frombuffer(self._file.read(6 * math.prod(self.size)), ">u2")
@@ -90,8 +96,7 @@ class PillowFile:
         contents, info = self._file.read(), self._image.info
         colors, alpha = split_alpha(imagecodecs.png_decode(contents))
         declared = contents[:header_length].partition(b"sBIT")[2][:1]
-        # By the standard, the declared bits are scaled up to 16. Many cameras leave them low.
-        depth = declared and (declared[0] if int(colors.max()) >> declared[0] == 0 else 16)
+        depth = declared and max(declared[0], 8)
         image = from_samples(colors, alpha, depth=depth or None, profile=info.get("icc_profile"))
         image.info = {name: value for name, value in info.items() if name in ("exif", "xmp")}
         return image

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ._color import from_samples
@@ -44,7 +44,10 @@ class TiffFile:
         is_old_jpeg = page.compression == COMPRESSION.OJPEG
         is_plain = page.photometric in PLAIN and np.min(page.bitspersample) >= 8
         if not self.is_raw and (is_old_jpeg or not is_plain):
-            self._pillow = PillowFile(file, pages.index(page) if page in pages else 0)
+            try:
+                self._pillow = PillowFile(file, pages.index(page) if page in pages else 0)
+            except UnidentifiedImageError:
+                raise ValueError("it is a rare kind of TIFF; save it as grey or RGB") from None
             self.size = self._pillow.size
 
     def weight(self, shrink: int) -> int:
@@ -59,8 +62,9 @@ class TiffFile:
         except ValueError as error:
             raise OSError(str(error)) from error
         samples = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
-        if "GDAL_NODATA" in tags and samples.dtype.kind != "u":
-            samples = np.where(samples == page.nodata, np.float32("nan"), samples)
+        if "GDAL_NODATA" in tags and samples.dtype != np.uint8:
+            blank = np.uint8(0) if samples.dtype.kind == "u" else np.float32("nan")
+            samples = np.where(samples == page.nodata, blank, samples)
         kinds = dict(enumerate(page.extrasamples, samples.shape[2] - len(page.extrasamples)))
         alpha = next((i for i, kind in kinds.items() if kind != EXTRASAMPLE.UNSPECIFIED), None)
         # Mapping tools write RGB as grey with two more bands.
@@ -82,10 +86,11 @@ def _area(page: Any) -> int:
 
 
 def _is_preview(page: Any, largest: Any) -> bool:
-    """Not every writer marks its thumbnails, or the levels of its pyramid."""
+    """Not every writer marks its thumbnails. A page that is merely smaller is none."""
     shapes = page.imagewidth * largest.imagelength, page.imagelength * largest.imagewidth
-    is_miniature = math.isclose(*shapes, rel_tol=0.05) or _area(page) <= 256**2
-    return page.is_reduced or page.is_mask or (is_miniature and 3 * _area(page) < _area(largest))
+    is_tiny = max(page.imagewidth, page.imagelength) <= 256 and 3 * _area(page) < _area(largest)
+    is_miniature = math.isclose(*shapes, rel_tol=0.05) and 25 * _area(page) < _area(largest)
+    return page.is_reduced or page.is_mask or is_tiny or is_miniature
 
 
 def _declared_depth(page: Any) -> int | None:

@@ -50,7 +50,8 @@ def duplicates(
     files = defaultdict(list)
     for name, entry in store.entries().items():
         if not entry.is_missing:
-            files[entry.image].append((-entry.stamp.size, name))
+            # Of identical files, "a (copy).jpg" comes after "a.jpg".
+            files[entry.image].append((-entry.stamp.size, len(Path(name).name), name))
 
     def flaws(images: set[int]) -> dict[int, tuple[Any, ...]]:
         """Colour counts most, then pixels inside any border (to a tenth), then having no border."""
@@ -69,7 +70,7 @@ def duplicates(
             for i, grey in zip(images, greys, strict=True)
         }
 
-    source = (lambda image: path_in(folder, files[image][0][1], store.file)) if folder else None
+    source = (lambda image: path_in(folder, files[image][0][-1], store.file)) if folder else None
     groups: list[list[Any]] = []
     for images in find_duplicates(ready.tolist(), features, nearest, codes, source) + waiting:
         copies = sorted((*flaw, *file) for i, flaw in flaws(images).items() for file in files[i])

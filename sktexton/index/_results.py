@@ -97,3 +97,11 @@ class Status:
     pending: int = 0
     missing: int = 0
     unmatchable: int = 0
+
+    def caveat(self, match: bool = True) -> str:
+        """Return a sentence on what an answer leaves out, or "" if it is complete."""
+        gaps = [(self.pending, "not yet read"), (self.missing, "out of reach")]
+        gaps.append((match * self.unmatchable, "from matching, as they lack keypoints"))
+        text = " and ".join(f"{n:,} {state}" for n, state in gaps if n)
+        start = f"This answer is partial: it covers {self.searchable:,} images"
+        return text and f"{start}, and leaves out {text}."

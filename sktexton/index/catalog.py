@@ -38,19 +38,21 @@ class Catalog:
             return {item.id: item for items in found for item in items}
 
     def keyed(self, key: str) -> Item | None:
-        """Return the file that has this `Item.key`, unless it has changed or gone."""
-        if not (parts := re.fullmatch("([0-9]{1,18})-[0-9a-f]{8}", key)):
+        """Return the file that has this `Item.key`, by any name, unless it has changed or gone."""
+        if not (parts := re.fullmatch("([0-9]{1,18})-[0-9a-f]{8}-[0-9a-f]{8}", key)):
             return None
         with reading(self.index_file) as store:
             copies = self._items(store, "AND image = ?", int(parts[1]))
-        return next((item for item in copies if item.key == key), None)
+        renamed = [item for item in copies if item.key[:-8] == key[:-8]]
+        return min(renamed, key=lambda item: item.key != key, default=None)
 
     def _items(self, store: Store, clause: str, *values: object) -> list[Item]:
         items = []
         for name, n_bytes, time, image in store.db.execute(f"{SEARCHABLE} {clause}", values):
             with store.distrust("a name"):
-                # Identical files share an image, and an index that is built afresh numbers anew.
-                key = f"{image}-{zlib.crc32(b'%d %d %b' % (n_bytes, time, name)):08x}"
+                # An index that is built afresh numbers anew, and identical files share an image.
+                stamp = zlib.crc32(b"%d %d" % (n_bytes, time))
+                key = f"{image}-{stamp:08x}-{zlib.crc32(name):08x}"
                 name = os.fsdecode(name)
             sizes = (features.size for _, features in features_where(store, "image = ?", image))
             path = path_in(self.folder, name, self.index_file)

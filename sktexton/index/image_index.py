@@ -324,13 +324,7 @@ class ImageIndex:
             self._warn_if_partial(snapshot.status(store), match)
 
     def _warn_if_partial(self, status: Status, match: bool) -> None:
-        gaps = [(status.pending, "not yet read"), (status.missing, "out of reach")]
-        gaps.append((match * status.unmatchable, "from matching, as they lack keypoints"))
-        if text := " and ".join(f"{n:,} {state}" for n, state in gaps if n):
-            message = (
-                f"This answer is partial: it covers {status.searchable:,} images, and leaves out "
-                f"{text}."
-            )
+        if message := status.caveat(match):
             warnings.warn(message, PartialIndexWarning, stacklevel=3)
 
 

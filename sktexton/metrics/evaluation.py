@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
@@ -75,6 +76,7 @@ def evaluate(
     *,
     r: int | None = None,
     cv: Any = None,
+    groups: Any = None,
     drop_copies: bool = True,
     max_queries: int | None = None,
     random_state: Any = 0,
@@ -94,6 +96,8 @@ def evaluate(
     cv : int, splitter or iterable of splits, default=None
         Each training part is stored, and its test part queries it. None stores all the images and
         leaves each out in turn, which is refused for a method that learns from labels.
+    groups : array-like of shape (n_samples,), default=None
+        For a splitter that takes them, such as ``GroupKFold``.
     drop_copies : bool, default=True
         Keep just one image of each set of duplicates, since a copy is a free hit. Copies may be
         resized or re-saved; of vectors, only equal ones count. False keeps a published set whole.
@@ -123,11 +127,18 @@ def evaluate(
         check_integer(1 if value is None else value, name, 1)
     X, y, rng = _as_rows(X), column_or_1d(y), check_random_state(random_state)
     check_consistent_length(X, y)
-    copies = _copies(X, n_jobs) if drop_copies else []
+    if any(label is None or label != label for label in y.tolist()):
+        raise ValueError("y has blank labels. Leave those images out.")
+    are_distances, *mixed = {get_tags(method).input_tags.pairwise for method in methods.values()}
+    if mixed:
+        raise ValueError("Methods on precomputed distances need a call of their own.")
+    copies = _copies(X, are_distances, n_jobs) if drop_copies else []
     kept = np.setdiff1d(np.arange(len(y)), copies)
 
     classes, splits = np.unique(y, return_inverse=True)[1], []
-    for parts in [(kept, kept)] if cv is None else check_cv(cv, y, classifier=True).split(X, y):
+    for parts in (
+        [(kept, kept)] if cv is None else check_cv(cv, y, classifier=True).split(X, y, groups)
+    ):
         stored, asked = (np.intersect1d(np.arange(len(y))[part], kept) for part in parts)
         if cv is not None and np.isin(asked, stored).any():
             raise ValueError("A split of cv stores some of its own queries.")
@@ -147,7 +158,7 @@ def evaluate(
                 scores = _scores(classes[hits] == classes[query], n, r, all_answers.max())
                 rows.append({"method": name, "query": query, "label": labels[query], **scores})
     kind = "Leave-one-out" if cv is None else f"Held out, in {len(splits)} splits"
-    learners = [name for name, method in methods.items() if learns_from_labels(method)]
+    learners = [str(name) for name, method in methods.items() if learns_from_labels(method)]
     protocol = (
         f"{kind}: {len(all_answers)} queries among {len(kept)} images in "
         f"{len(set(classes[kept]))} classes. A query does not count as its own hit. "
@@ -160,14 +171,20 @@ def evaluate(
 
 def _as_rows(X: Any) -> Any:
     """Return a matrix of vectors, or else a list of images."""
-    first = np.asarray(X)[:1] if hasattr(X, "__array__") else X[:1]
-    is_matrix = len(first) and np.ndim(first[0]) == 1 and np.asarray(first).dtype.kind in "biuf"
-    return np.asarray(X) if is_matrix else as_image_list(X)
+    if issparse(X):
+        raise TypeError("Sparse vectors cannot be ranked. Use X.toarray().")
+    rows = np.asarray(X) if hasattr(X, "__array__") else X
+    first = np.asarray(rows[0] if len(rows) else None)
+    return (
+        np.array(list(rows)) if first.ndim == 1 and first.dtype.kind in "biuf" else as_image_list(X)
+    )
 
 
-def _copies(X: Any, n_jobs: int | None) -> list[int]:
+def _copies(X: Any, are_distances: bool, n_jobs: int | None) -> list[int]:
     if isinstance(X, list):
         return sorted(i for group in copies_among(X, n_jobs) for i in sorted(group)[1:])
+    if are_distances:  # Between copies, they may be 0 only to within rounding.
+        return np.flatnonzero(np.tril(1e-6 * X.max() >= X, -1).any(axis=1)).tolist()
     return np.setdiff1d(np.arange(len(X)), np.unique(X, axis=0, return_index=True)[1]).tolist()
 
 

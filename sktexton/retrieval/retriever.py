@@ -85,9 +85,8 @@ class Retriever(VectorRanker):
         self.vectors_ = self._store(X, y)
         self._metric = self._resolve_metric()
         self._check_signs(self.vectors_)
-        if self.metric == "precomputed" and len(self.vectors_) != self.n_features_in_:
-            shape = self.vectors_.shape
-            raise ValueError(f"metric='precomputed' needs a square matrix; got {shape}.")
+        if self.metric == "precomputed":
+            _check_distances(self.vectors_)
         return self
 
     def _check_signs(self, X: np.ndarray) -> None:
@@ -131,6 +130,13 @@ class Retriever(VectorRanker):
             return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
         hits = search(self.vectors_, self.vectors_, n_hits + 1, self._metric, self.n_jobs)
         return without_self(hits, np.arange(len(self.vectors_)))
+
+
+def _check_distances(matrix: np.ndarray) -> None:
+    if len(matrix) != matrix.shape[1]:
+        raise ValueError(f"metric='precomputed' needs a square matrix; got {matrix.shape}.")
+    if matrix.diagonal().mean() > matrix.mean():
+        raise ValueError("metric='precomputed' needs distances, not similarities.")
 
 
 def without_self(hits: Hits, own: np.ndarray) -> Hits:

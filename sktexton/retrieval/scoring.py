@@ -1,10 +1,12 @@
 """From a fitted ranker to the labels of its hits. `score` and the scorers share this."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_consistent_length, column_or_1d, gen_batches
 
 BATCH_HITS = 2**22  # The most hits that are held at once for held-out queries.
@@ -32,6 +34,9 @@ def ranked_labels(
     check_consistent_length(stored if queries is None else queries, y)
     class_sizes = Counter(stored.tolist())
     n_relevant = np.array([class_sizes[label] for label in y.tolist()])
+    if not n_relevant.any():
+        message = "No stored item has any query's label, so the score is 0. Stratify the splits."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
     n_hits = n_hits or len(stored)
     if queries is None:
         yield y, stored[ranker.kneighbors(None, n_hits, False)], n_relevant - (stored == y)

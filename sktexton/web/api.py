@@ -22,7 +22,7 @@ def status() -> Any:
 
 @api.post("/update")
 def update() -> Any:
-    collection().update_again()
+    collection().update_again(prune=request.args.get("prune") == "1")
     return status(), 202
 
 
@@ -50,6 +50,8 @@ def upload() -> Any:
 
 @api.get("/search")
 def search() -> Any:
+    if request.args.get("format", "json") not in ("json", "csv"):
+        abort(400, "format must be json or csv.")
     found = Search.asked().run()
     if request.args.get("format") == "csv":
         saved = {"Content-Disposition": "attachment; filename=hits.csv"}

@@ -33,13 +33,15 @@ class Collection:
             return self.index.status()
         return Status()
 
-    def update_again(self) -> None:
+    def update_again(self, prune: bool) -> None:
         with self._lock:
             if not self.update.is_running:
-                self.update = Job(["index", *self._arguments], self._warm_up)
+                self.update = Job(["index", *self._arguments, *["--prune"] * prune], self._warm_up)
 
     def grouping(self, command: str) -> Job:
         """Return the search for "duplicates" or "groups". A settled, changed index starts anew."""
+        if not self.status().searchable:
+            raise EmptyIndexError
         revision = self.catalog.revision()
         with self._lock:
             seen, job = self._groupings.get(command, ("", None))

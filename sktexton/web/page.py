@@ -49,7 +49,8 @@ def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> lis
     return sections
 
 
-def group_sections(folder: Path, groups: list[list[Path]], first: str) -> list[Section]:
+def group_sections(folder: Path, groups: list[list[Path]], are_copies: bool) -> list[Section]:
+    first = "Best" if are_copies else "Typical"
     sections: list[Section] = []
     n_cards = 0
     for paths in groups:
@@ -61,11 +62,12 @@ def group_sections(folder: Path, groups: list[list[Path]], first: str) -> list[S
             for i, path in enumerate(paths[:MOST_IN_A_GROUP])
         ]
         note = f"The first {len(cards)} are shown." if len(cards) < len(paths) else ""
-        sections.append(Section(count(len(paths), "picture"), cards, note))
+        title = f"{len(paths):,} copies" if are_copies else count(len(paths), "picture")
+        sections.append(Section(title, cards, note))
         n_cards += len(cards)
     return sections or [Section("None found", [])]
 
 
-def render(title: str, sections: list[Section]) -> str:
+def render(title: str, sections: list[Section], note: str = "") -> str:
     template = jinja2.Environment(**TEMPLATE_OPTIONS).get_template("page.html")
-    return template.render(title=title, sections=sections)
+    return template.render(title=title, sections=sections, note=note)

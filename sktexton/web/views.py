@@ -59,7 +59,7 @@ def search() -> str:
 def grouping(command: str) -> str:
     job = collection().grouping(command)
     is_working = job.is_running
-    found = job.result or []
+    found = _with_singles_together(job.result or [])
     page = Page.asked(len(found), GROUPS_A_PAGE)
     groups = [
         (len(paths), _members(command, paths[: SHOWN_OF_A_GROUP[command]], is_start=True))
@@ -76,7 +76,7 @@ def group(command: str, key: str) -> str:
     job, path = collection().grouping(command), _card(collection().find(key)).path
     if job.is_running or job.error:
         return grouping(command)
-    paths = next((paths for paths in job.result if path in paths), None)
+    paths = next((paths for paths in _with_singles_together(job.result) if path in paths), None)
     if paths is None:
         abort(404, "That picture is no longer in a group.")
     page = Page.asked(len(paths), PICTURES_A_PAGE)
@@ -91,6 +91,11 @@ def files() -> str:
     rows += [("Used", each["path"], each["text"]) for each in report.get("notes", [])]
     page = Page.asked(len(rows), FILES_A_PAGE)
     return render_template("files.html", rows=rows[page.part], page=page, is_settled=is_settled)
+
+
+def _with_singles_together(groups: list[list[str]]) -> list[list[str]]:
+    singles = [paths[0] for paths in groups if len(paths) == 1]
+    return [paths for paths in groups if len(paths) > 1] + ([singles] if singles else [])
 
 
 def _members(command: str, paths: list[str], is_start: bool) -> list[Card]:

@@ -7,6 +7,7 @@ const STOPPED = "The server does not answer. Start sktexton serve again, and ope
 const SLOW = "Searching… The very first search also compiles, for up to half a minute.";
 let shown = address(); // The address that the main view was drawn for.
 let turn = 0; // Only the latest change is drawn.
+let pointerAtRest; // A view that was replaced under a press would lose the click.
 let toastTimer, slowTimer, pollTimer;
 
 function say(text, seconds = 8) {
@@ -36,8 +37,9 @@ function focusKeeper() {
   return () => ($$(peers)[place] ?? $$(peers).at(-1) ?? $("main")).focus({ preventScroll: true });
 }
 
-function draw(page, refocus = focusKeeper()) {
+function draw(page) {
   if (!$("#progress", page)) return location.reload(); // The token has changed.
+  const refocus = focusKeeper();
   const wasOpen = $("#part")?.open;
   $("main").replaceWith($("main", page));
   if (wasOpen) $("#part")?.setAttribute("open", "");
@@ -45,27 +47,29 @@ function draw(page, refocus = focusKeeper()) {
   showLarge();
 }
 
-async function redraw(refocus) {
+async function redraw() {
   const mine = ++turn;
   shown = address();
   setBusy(true);
   const page = await fetchPage(shown).catch(() => say(STOPPED, 60));
+  await pointerAtRest;
   if (mine !== turn) return;
   setBusy(false);
-  if (page) draw(page, refocus);
+  if (page) draw(page);
 }
 
-function change(edit, refocus) {
+function change(edit) {
   const parameters = new URLSearchParams(location.search);
   edit(parameters);
   history.pushState(null, "", `?${parameters}`);
-  redraw(refocus);
+  redraw();
 }
 
 function mark(button) {
-  const refocus = focusKeeper();
-  button.closest("li").remove();
-  change((parameters) => parameters.append(button.dataset.do, button.value), refocus);
+  const card = button.closest("li");
+  if (card.matches(".leaving")) return;
+  card.classList.add("leaving"); // The list then moves only once, when it is redrawn.
+  change((parameters) => parameters.append(button.dataset.do, button.value));
 }
 
 // While work is under way, follow its progress, and redraw a view that waits for it.
@@ -137,7 +141,9 @@ const actions = {
   whole: () => change((parameters) => parameters.delete("box")),
   more: (button) => change((parameters) => parameters.set("n", button.value)),
   choose: () => $("#photo").click(),
-  update: () => fetch("/api/update", { method: "POST" }).then(poll, () => say(STOPPED, 60)),
+  update(button) {
+    fetch(`/api/update?prune=${button.value}`, { method: "POST" }).then(poll, () => say(STOPPED, 60));
+  },
   previous: () => step(-1),
   next: () => step(1),
   close: () => dialog.close(),
@@ -168,8 +174,7 @@ addEventListener("change", ({ target }) => {
 
 function searchPart(box) {
   if (box[2] - box[0] >= 4 && box[3] - box[1] >= 4) return change((p) => p.set("box", box));
-  say("The box must be at least 4 pixels wide and high.");
-  redraw();
+  say("Right must be at least 4 pixels past left, and bottom past top.");
 }
 
 addEventListener("submit", (event) => {
@@ -179,6 +184,9 @@ addEventListener("submit", (event) => {
 });
 
 addEventListener("pointerdown", (start) => {
+  pointerAtRest = new Promise((rest) => {
+    onpointerup = onpointercancel = oncontextmenu = () => void setTimeout(rest);
+  });
   const svg = start.button === 0 && start.target.closest("#query svg");
   if (!svg) return;
   const { width, height } = svg.viewBox.baseVal;
@@ -198,7 +206,8 @@ addEventListener("pointerdown", (start) => {
   };
   svg.onpointerup = svg.onpointercancel = () => {
     svg.onpointermove = svg.onpointerup = svg.onpointercancel = null;
-    if (box) searchPart(box);
+    if (box && box[2] - box[0] >= 4 && box[3] - box[1] >= 4) searchPart(box);
+    else if (box) redraw();
   };
 });
 
