@@ -105,7 +105,7 @@ def plain_tcm(rgb):
 def images(samples):
     """Odd and even sizes; few levels make textons and angles that fall exactly on a bin edge."""
     rng = np.random.default_rng(0)
-    shapes = [(2, 2), (2, 3), (3, 2), (3, 3), (5, 8), (9, 4), (37, 141), (64, 70)]
+    shapes = [(2, 2), (2, 3), (3, 2), (3, 3), (5, 8), (9, 4), (37, 141), (64, 70), (171, 401)]
     palettes = [[0, 255], [63, 64, 65], np.arange(256)]
     made = [rng.choice(p, (*shape, 3)).astype(np.uint8) for shape in shapes for p in palettes]
     flat = [np.full((70, 71, 3), value, np.uint8) for value in (0, 77)]

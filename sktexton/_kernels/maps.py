@@ -8,6 +8,7 @@ from numpy import float32, float64, int16, uint16
 from . import kernel, summing_kernel
 
 STRIP = 1024  # Pixels handled at a time, so that their gradients stay in the fastest cache.
+BAND = 64 * STRIP  # Pixels whose channels are parted at a time.
 STEPS = 4096  # Of the squared cosine, in the table of orientation bins.
 UNSURE = 255
 
@@ -64,13 +65,16 @@ def _bin_tables(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
 @summing_kernel
 def _orientation_map(rgb: np.ndarray, edges: np.ndarray, table: np.ndarray) -> np.ndarray:
     height, width = rgb.shape[:2]
-    planes, codes = _planes(rgb), np.empty(height * width, uint16)
+    pixels, codes = rgb.ravel(), np.empty(height * width, uint16)
     responses, steps = np.zeros(6 * STRIP, int16), np.empty(STRIP, uint16)
     end = (height - 1) * width - 1
     for start in range(width + 1, end, STRIP):
         bins = codes[start : min(start + STRIP, end)]
+        offset = (start - width - 1) % BAND
+        if offset == 0:
+            planes = _planes(pixels[3 * (start - width - 1) : 3 * (start + BAND + width + 1)])
         for channel in range(3):
-            up, out = planes[channel][start - width - 1 :], responses[2 * channel * STRIP :]
+            up, out = planes[channel][offset:], responses[2 * channel * STRIP :]
             _sobel(up, width, out[: len(bins)], out[STRIP:])
         for i in range(STRIP):
             ab, aa, bb = _products(responses, i)
@@ -87,8 +91,8 @@ def _orientation_map(rgb: np.ndarray, edges: np.ndarray, table: np.ndarray) -> n
 
 
 @kernel
-def _planes(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    pixels, n = rgb.ravel(), rgb.size // 3
+def _planes(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n = len(pixels) // 3
     red, green, blue = np.empty(n, np.uint8), np.empty(n, np.uint8), np.empty(n, np.uint8)
     for i in range(n):
         red[i], green[i], blue[i] = pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2]

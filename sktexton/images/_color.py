@@ -68,17 +68,18 @@ def opaque(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
     rgba = image.convert("RGBA")
-    red, green, blue, alpha = rgba.split()
-    weights = np.array(alpha.histogram()) @ np.arange(256)
-    darkest = ImageChops.darker(ImageChops.darker(red, green), blue)
-    is_pale = 0 < weights < 255 * image.width * image.height and any(
-        np.array(alpha.histogram(darkest.point([0] * level + [1] * (256 - level)))) @ np.arange(256)
-        >= share * weights
-        for share, level in VANISHING
-    )
-    ground = Image.new("RGB", image.size, "black" if is_pale else "white")
-    ground.paste(rgba, mask=alpha)
+    ground = Image.new("RGB", image.size, "black" if _would_vanish(rgba) else "white")
+    ground.paste(rgba, mask=rgba)
     return ground
+
+
+def _would_vanish(rgba: Image.Image) -> bool:
+    pixels = np.asarray(rgba)
+    alpha = pixels[..., 3].ravel()
+    if alpha.min() == 255 or alpha.max() == 0:
+        return False
+    darkest = np.minimum(np.minimum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]).ravel()
+    return any(alpha[darkest >= level].sum() >= share * alpha.sum() for share, level in VANISHING)
 
 
 def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

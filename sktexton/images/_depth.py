@@ -6,6 +6,7 @@ USUAL_DEPTHS = 8, 10, 12, 14
 OVERSHOOT = 0.05  # Filters take floats this far beyond 0 and 1.
 GLARE_SHARE = 0.02  # And so many of them further, as in a lamp.
 STRAY_SHARE = 0.001  # So few values, such as hot pixels, do not set the scale.
+FAINT = 1 / 256  # Floats that all lie under this are in other units, such as heights in metres.
 NO_DATA = np.float64(1e30)  # Mapping tools mark a gap with the most extreme float.
 
 
@@ -41,12 +42,14 @@ def _holds(depth: int, values: np.ndarray) -> bool:
 
 def _range_of(values: np.ndarray) -> tuple[float, float]:
     """Return the values of black and white, for floats and for wide or signed integers."""
+    is_float = values.dtype.kind == "f"
+    if is_float and values.min() >= 0 and FAINT <= values.max() <= 1:  # The usual case, quickly.
+        return 0, 1
     known = values[abs(values) < NO_DATA]  # That drops NaN too.
     if not known.size:
         raise ValueError("it holds nothing but NaN")
     low, high = float(known.min()), float(known.max())
-    is_float = values.dtype.kind == "f"
-    is_faint = high - low > 1e-15 and max(high, -low) < 1 / 256  # Such as heights in metres.
+    is_faint = high - low > 1e-15 and max(high, -low) < FAINT
     is_beyond = is_float and (abs(known - 0.5) > 0.5 + OVERSHOOT + 1e-6)
     if is_float and np.mean(is_beyond) <= GLARE_SHARE and not is_faint:
         return 0, 1
