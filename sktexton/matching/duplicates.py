@@ -24,6 +24,7 @@ MOST_STRAY = 0.8  # Pixels. In another photo, points stray further from a mere t
 NEAR_DISTANCE, BLANK_DISTANCE = 0.3, 0.03
 SAME_COLORS = 0.88
 N_NEAR = 5  # The look-alikes that an image with few keypoints is compared with.
+SAME_SKETCH, IN_PLACE = 0.95, 2.0  # A likeness, and a mean difference in grey levels.
 MOST_DIFFERENCE = 0.6  # A palette of 64 colours gives up to 0.5, and a changed word over 1.
 
 
@@ -139,20 +140,23 @@ def _as_copy(a: Features, b: Features) -> Overlap | None:
             and overlap.spread >= LEAST_SPREAD
         ):
             return overlap
-    return None
+    # Hard compression moves a small picture's points, but leaves its sketch where it was.
+    is_in_place = abs(a.sketch.astype(int) - b.sketch).mean() < IN_PLACE
+    return _laid_on(a, b, np.eye(3), SAME_SKETCH) if is_in_place else None
 
 
 def _as_plain_copy(a: Features, b: Features, distance: float) -> Overlap | None:
     """Lay one sketch on the other in each of the eight ways."""
-    is_blank = min(a.sketch.std(), b.sketch.std()) < 2
-    if is_blank and distance >= BLANK_DISTANCE:
-        return None
-    to_unit, from_unit = (np.diag([*each.working_size, 1.0]) for each in (a, b))
-    matrix, quarter = np.eye(3), np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]])
-    for _ in range(4):
-        for side in (a, a.mirrored):
-            overlap = Overlap(side, b, from_unit @ matrix @ np.linalg.inv(to_unit), np.empty(0))
-            if is_blank or overlap.likeness >= 0.95:
-                return overlap
-        matrix = quarter @ matrix
-    return None
+    if min(a.sketch.std(), b.sketch.std()) < 2:
+        return _laid_on(a, b, np.eye(3), -1) if distance < BLANK_DISTANCE else None
+    quarter = np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]])
+    turns = (np.linalg.matrix_power(quarter, n) for n in range(4))
+    tries = (_laid_on(side, b, turn, SAME_SKETCH) for turn in turns for side in (a, a.mirrored))
+    return next(filter(None, tries), None)
+
+
+def _laid_on(a: Features, b: Features, turn: np.ndarray, likeness: float) -> Overlap | None:
+    """Lay all of a on all of b, by a turn of the unit square, if that makes them so alike."""
+    from_a, to_b = (np.diag([*each.working_size, 1.0]) for each in (a, b))
+    overlap = Overlap(a, b, to_b @ turn @ np.linalg.inv(from_a), np.empty(0))
+    return overlap if likeness < 0 or overlap.likeness >= likeness else None
