@@ -9,7 +9,7 @@ from skimage import data
 from sklearn.model_selection import GridSearchCV
 
 from sktexton import ImageIndex, make_retrieval_pipeline, match_images, retrieve
-from sktexton.index import PartialIndexWarning, _keypoints, _update
+from sktexton.index import IndexBusyError, PartialIndexWarning, _grouping, _keypoints, _update
 from sktexton.metrics import precision_at_r_scorer
 
 NAMES = ["astronaut", "cat", "coffee", "brick", "grass", "gravel", "coins", "camera"]
@@ -210,6 +210,20 @@ def test_forms_from_one_template_are_not_duplicates(tmp_path):
     index = ImageIndex(tmp_path)
     index.update()
     assert index.duplicates() == [[tmp_path / "b.png", tmp_path / "b.jpg"]]
+
+
+def test_an_update_gets_in_while_duplicates_are_sought(index, monkeypatch):
+    find = _grouping.find_duplicates
+
+    def update_and_find(*arguments):
+        (index.folder / "cat.png").unlink()
+        assert index.update().removed == 1
+        return find(*arguments)
+
+    monkeypatch.setattr("sktexton.index._store.WAIT_SECONDS", 0)
+    monkeypatch.setattr(_grouping, "find_duplicates", update_and_find)
+    with pytest.raises(IndexBusyError, match="Try again"):
+        index.duplicates()
 
 
 def test_groups_follow_the_look(tmp_path, samples):

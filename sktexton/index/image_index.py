@@ -278,7 +278,14 @@ class ImageIndex:
                     f"This needs the embedding, and the index uses {view.recipe.method}. Run "
                     "`sktexton index FOLDER --method embedding`."
                 )
-            groups = sort(store, view, self.n_jobs)
+            # This can take minutes, and a writer that waited for it would keep searches out.
+            store.db.execute("COMMIT")
+            try:
+                groups = sort(store, view, self.n_jobs)
+            except (IndexFileError, LookupError):
+                if store.get("revision") == snapshot.revision:
+                    raise
+                raise IndexBusyError("Images left the index meanwhile. Try again.") from None
         return [[self._path(name) or name for name in names] for names in groups]
 
     def _path(self, name: str) -> Path | None:

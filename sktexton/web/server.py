@@ -85,15 +85,10 @@ def _explain(error: Exception) -> Any:
     if isinstance(error, HTTPException):
         message, code = error.description, error.code
     elif isinstance(error, EmptyIndexError):
-        message, code = (
-            "No picture can be searched yet. See under Files whether any are on the way.",
-            409,
-        )
+        message, code = "No picture can be searched yet. Files tells if any are on the way.", 409
     elif isinstance(error, OSError):
-        message, code = (
-            f"Cannot read {error.filename}: {error.strerror}. Look for changes, under Files.",
-            404,
-        )
+        cause = f"Cannot read {error.filename}: {error.strerror}"
+        message, code = f"{cause}. Look for changes, under Files.", 404
     else:
         message, code = str(error), 409 if isinstance(error, IndexFileError) else 400
     if request.path.startswith("/api/"):
