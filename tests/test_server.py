@@ -131,7 +131,7 @@ def test_names_stay_text(client, keys):
 
 
 def test_pages_hold_each_picture_once(client, keys, monkeypatch):
-    monkeypatch.setattr("sktexton.web.api.PICTURES_A_PAGE", 10)
+    monkeypatch.setattr("sktexton.web.arguments.PICTURES_A_PAGE", 10)
     pages = [client.get(f"/api/pictures?page={n}").json for n in (1, 2, 99)]
     assert [item["id"] for page in pages for item in page["pictures"]] == sorted(keys)
     assert (pages[2]["page"], pages[2]["pages"]) == (3, 3)

@@ -11,6 +11,7 @@ from ..index import Hit
 from ..metrics import precision_at_r
 from ..pipelines import make_retrieval_pipeline
 from ..retrieval import retrieve
+from ..web.cards import hit_fact
 from ..web.page import Section, inline_card, render
 from ..web.text import hit_as_json
 from . import terminal
@@ -51,8 +52,8 @@ def run_demo(html: Path, style: str) -> None:
     found = list(enumerate(zip(indices[query], distances[query].tolist(), strict=True), 1))
     hits = [Hit(rank, Path(names[i]), distance, names[i]) for rank, (i, distance) in found]
     cards = [
-        inline_card(samples.data[i], names[i], str(rank), f"distance {distance:.3f}")
-        for rank, (i, distance) in found
+        inline_card(samples.data[i], hit.id, str(hit.rank), hit_fact(hit))
+        for i, hit in zip(indices[query], hits, strict=True)
     ]
     verdict = (
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -42,8 +41,11 @@ class Metric:
         n_features = queries.shape[1]
         if self.name == "weighted_l1":
             margin = EPSILON * (n_features + 3) * (16 + n_features / 4)
-            estimate = partial(estimate_weighted_l1, queries)
-            return lambda rows: estimate(stored[rows], self.k), margin, compiled.WEIGHTED_L1
+            return (
+                lambda rows: estimate_weighted_l1(queries, stored[rows], self.k),
+                margin,
+                compiled.WEIGHTED_L1,
+            )
         if self.name == "cosine":
             opposite = unit_rows(queries, -1.0)  # Minus the cosine is the distance less 1.
             margin = EPSILON * (4 + n_features) - 1

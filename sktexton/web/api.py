@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 
 from ..index import Item
-from .arguments import GROUPS_A_PAGE, PICTURES_A_PAGE, Page, Search
+from .arguments import GROUPS_A_PAGE, Page, Search, pictures_asked
 from .collection import collection
 from .text import hit_as_json, hits_as_csv
 
@@ -28,9 +28,7 @@ def update() -> Any:
 
 @api.get("/pictures")
 def pictures() -> Any:
-    total = collection().status().searchable
-    page = Page.asked(total, PICTURES_A_PAGE)
-    items = collection().catalog.page(page.part.start, page.length) if total else []
+    page, items = pictures_asked()
     return {"page": page.number, "pages": page.last, "pictures": list(map(_as_json, items))}
 
 

@@ -39,6 +39,12 @@ class Page:
         return slice((self.number - 1) * self.length, self.number * self.length)
 
 
+def pictures_asked() -> tuple[Page, list[Item]]:
+    total = collection().status().searchable
+    page = Page.asked(total, PICTURES_A_PAGE)
+    return page, collection().catalog.page(page.part.start, page.length) if total else []
+
+
 @dataclass(frozen=True)
 class Search:
     query: Item | Upload

@@ -4,11 +4,11 @@ import secrets
 import threading
 from dataclasses import dataclass
 
+from ..descriptors.embedding import MIN_SIDE
 from ..images import ImageError, open_picture
 
 MAX_UPLOAD_BYTES = 100_000_000
 MOST_KEPT_BYTES = 3 * MAX_UPLOAD_BYTES
-MIN_SIDE = 4
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, abort, render_template, url_for
 
 from ..index import Item
-from .arguments import GROUPS_A_PAGE, MOST_HITS, PICTURES_A_PAGE, Page, Search
+from .arguments import GROUPS_A_PAGE, MOST_HITS, PICTURES_A_PAGE, Page, Search, pictures_asked
 from .cards import Card, count, file_fact, hit_fact
 from .collection import collection
 from .uploads import Upload
@@ -28,9 +28,7 @@ def _surroundings() -> dict[str, Any]:
 @views.get("/")
 def browse() -> str:
     is_settled = not collection().update.is_running
-    total = collection().status().searchable
-    page = Page.asked(total, PICTURES_A_PAGE)
-    items = collection().catalog.page(page.part.start, page.length) if total else []
+    page, items = pictures_asked()
     cards = list(map(_card, items))
     return render_template("browse.html", cards=cards, page=page, is_settled=is_settled)
 
