@@ -7,6 +7,8 @@ It needs Linux or macOS. Builds are in processor seconds, on all cores; searches
 """
 
 import argparse
+import shutil
+import sqlite3
 import tempfile
 import time
 from contextlib import closing
@@ -46,6 +48,41 @@ def processor_seconds(job):
 def build(folder):
     seconds = processor_seconds(ImageIndex(folder).update)[1]
     (folder / ".seconds").write_text(str(seconds))
+
+
+def as_a_store(index_file, store_file):
+    """Spare a second build: a store differs from a folder's index by one setting."""
+    shutil.copy(index_file, store_file)
+    with closing(sqlite3.connect(store_file)) as db, db:
+        db.execute("UPDATE settings SET value = 'false' WHERE name = 'has_folder'")
+
+
+def camera_photos(folder, photos, size):
+    """Time indexing large JPEGs, each a mosaic with some grain, beside their cheapest decoding."""
+    rng, paths = np.random.default_rng(0), [folder / f"{i}.jpg" for i in range(24)]
+    for path in paths[:2]:
+        parts = [photos[i][:256, :256] for i in rng.integers(len(photos), size=24)]
+        mosaic = np.reshape(parts, (4, 6, 256, 256, 3)).swapaxes(1, 2).reshape(1024, 1536, 3)
+        values = Image.fromarray(mosaic).resize(size) + rng.normal(0, 3, (*size[::-1], 1))
+        Image.fromarray(values.clip(0, 255).astype(np.uint8)).save(path, quality=92)
+    for i, path in enumerate(paths[2:]):
+        path.write_bytes(paths[i % 2].read_bytes() + bytes(i + 1))
+
+    def decode_eighths():
+        for path in paths:
+            with Image.open(path) as image:
+                image.draft(None, (size[0] // 8, size[1] // 8))
+                image.load()
+
+    def build():
+        ImageIndex(folder, n_jobs=1).update()
+        (folder / ".sktexton.db").unlink()
+
+    building, decoding = race(build, decode_eighths, rounds=3)
+    row(
+        f"Indexing a JPEG of {paths[0].stat().st_size / 1e6:.1f} MB",
+        f"{building / decoding:.1f} times its cheapest decode",
+    )
 
 
 def measure(folder, queries, n_images):
@@ -101,6 +138,18 @@ def measure(folder, queries, n_images):
     row("A click in the browser", f"{click / warm:.2f} times the warm search")
     row("The last page of pictures", f"{1000 * last_page:.0f} ms")
 
+    store = ImageIndex(None, folder / ".store.db", n_jobs=1)
+    as_a_store(index.index_file, store.index_file)
+    times = []
+    for i in range(min(80, n_images // 20)):
+        start = time.perf_counter()
+        store.add([decode(queries[1 % len(queries)])[i : 96 + i, :96]], [f"added {i}"])
+        times.append(time.perf_counter() - start)
+    row(
+        "One `add` to a store",
+        f"{1000 * np.median(times):.0f} ms, and {1000 * np.mean(times[1:]):.0f} ms on average",
+    )
+
     groups, seconds = processor_seconds(index.duplicates)
     n_right = sum(len(g) == 2 and {p.stem[-2:].zfill(2) for p in g} == {"00", "01"} for g in groups)
     row(
@@ -116,8 +165,11 @@ if __name__ == "__main__":
     parser.add_argument("n_images", type=int, nargs="?", default=10_000)
     arguments = parser.parse_args()
     paths = load_wang(arguments.data_folder / "wang").data
+    photos = list(map(decode, paths))
     with tempfile.TemporaryDirectory() as scratch:
-        make_folder(
-            Path(scratch), list(map(decode, paths)), arguments.n_images, np.random.default_rng(0)
+        camera_photos(
+            Path(scratch), photos, (4000, 3000) if arguments.n_images >= 1000 else (200, 150)
         )
+    with tempfile.TemporaryDirectory() as scratch:
+        make_folder(Path(scratch), photos, arguments.n_images, np.random.default_rng(0))
         measure(Path(scratch), list(paths[::100]), arguments.n_images)

@@ -2,19 +2,21 @@
 
 Usage: python examples/benchmark_matching.py DATA_FOLDER [SECTION ...]
 
-Each query is an altered stored picture. It is answered rightly if that picture, or for batik its
-cloth, comes first. No labels are used but to score. It needs the "bench" extra.
+The grocery sections use real phone photos. In the others, a query is an altered picture. No query
+is stored, and no labels are used but to score. It needs the "bench" extra.
 """
 
 import argparse
-import shutil
+import csv
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from alterations import COPIES, QUERIES, open_rgb, phone
+from alterations import QUERIES, draped, hue_turned, open_rgb, phone
 from benchmark import decode, decode_all, race
+from designs import bill, card, screenshot, watermarked
+from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from sktexton import ImageIndex
@@ -34,15 +36,15 @@ class Ours:
 
 
 class Sift:
-    """RootSIFT, 400 points, an inverted file of 4,096 learned words, and RANSAC on the best 20."""
+    """RootSIFT, 400 points, an inverted file of 4,096 learned words, and RANSAC on the best few."""
 
-    def __init__(self, paths):
+    def __init__(self, paths, n_checked=20):
         import cv2
         from sklearn.cluster import MiniBatchKMeans
         from sklearn.feature_extraction.text import TfidfTransformer
 
         cv2.setNumThreads(1)
-        self.cv2, self.sift = cv2, cv2.SIFT_create(400)
+        self.cv2, self.sift, self.n_checked = cv2, cv2.SIFT_create(400), n_checked
         self.stored = [self.describe(open_rgb(path)) for path in paths]
         sample = np.vstack([values[::8] for _, values in self.stored])
         options = {"init": "random", "n_init": 1, "max_iter": 2, "random_state": 0}
@@ -69,12 +71,15 @@ class Sift:
             cosines = values @ self.stored[i][1].T
             best = cosines.argmax(axis=1)
             is_mutual = cosines.argmax(axis=0)[best] == np.arange(len(best))
+            if cosines.shape[1] > 1:  # Lowe's ratio test.
+                second, first = np.partition(cosines, -2)[:, -2:].T
+                is_mutual &= 1 - first < 0.8**2 * (1 - second)
             if is_mutual.sum() < 4:
                 return 0
             pairs = places[is_mutual], self.stored[i][0][best[is_mutual]]
             return np.count_nonzero(self.cv2.findHomography(*pairs, self.cv2.USAC_FAST, 4)[1])
 
-        return max(np.argsort(-votes)[:20], key=n_agreeing)
+        return max(np.argsort(-votes)[: self.n_checked], key=n_agreeing)
 
 
 class Hash:
@@ -148,6 +153,149 @@ def libraries(folder):
         print(f"{name}'s SIFT alone: {seconds / len(greys) / decode_seconds(folder):.0f} decodes")
 
 
+class Grocery:
+    """The Grocery Store dataset. Settings were tuned on every second carton, from the first."""
+
+    def __init__(self, folder):
+        self.folder = folder / "grocery"
+        rows = list(csv.DictReader((self.folder / "products.csv").read_text().splitlines()))
+        self.cartons = [row["product"] for row in rows if row["section"] == "Packages"]
+        self.produce = [row["product"] for row in rows if row["section"] != "Packages"]
+        self.catalogue = sorted((self.folder / "catalogue").iterdir())
+
+    def photos(self, products, part="photos"):
+        return [path for name in products for path in sorted((self.folder / part / name).glob("*"))]
+
+
+def product_of(path):
+    return path.stem if path.parent.name == "catalogue" else path.parent.name
+
+
+def answers(engine, stored, queries):
+    """Return a row of facts for each query, and how long it took."""
+    rows = []
+    for path in queries:
+        start = time.process_time()
+        hits = engine.index.search([path])
+        is_right = [product_of(stored[int(hit.id)]) == product_of(path) for hit in hits]
+        is_wrong = any(hit.match and not right for hit, right in zip(hits, is_right, strict=True))
+        first = is_right[0], bool(hits[0].match) and is_right[0], is_wrong
+        likely = hits[0].likely and is_right[0], hits[0].likely and not is_right[0]
+        rows.append([*first, *likely, time.process_time() - start])
+    return np.array(rows)
+
+
+def show(task, rows, unit):
+    shares = " | ".join(f"{100 * share:.1f}" for share in rows[:, :-1].mean(axis=0))
+    seconds = rows[:, -1].mean()
+    print(
+        f"| {task} | {len(rows)} | {shares} | "
+        f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes |",
+        flush=True,
+    )
+
+
+@threadpool_limits.wrap(1)
+def catalogue(folder):
+    print(
+        "| Task | Queries | Right first | Right match | Wrong match | "
+        "Rightly likely | Wrongly likely | A query |"
+    )
+    shop, unit = Grocery(folder), decode_seconds(folder)
+    ours, sift = Ours(shop.catalogue), Sift(shop.catalogue, n_checked=len(shop.catalogue))
+    for name, half in [("tuned on", shop.cartons[::2]), ("held out", shop.cartons[1::2])]:
+        queries = shop.photos(half)
+        show(f"Catalogue, {name}", answers(ours, shop.catalogue, queries), unit)
+        start = time.process_time()
+        firsts = [shop.catalogue[sift.first(open_rgb(path))] for path in queries]
+        seconds = (time.process_time() - start) / len(queries)
+        share = np.mean(
+            [product_of(a) == product_of(b) for a, b in zip(firsts, queries, strict=True)]
+        )
+        print(
+            f"| The same by SIFT | | {100 * share:.1f} | | | | | "
+            f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes |"
+        )
+
+
+@threadpool_limits.wrap(1)
+def grocery(folder):
+    shop, unit = Grocery(folder), decode_seconds(folder)
+    stored = shop.catalogue[::2]
+    absent = [name for name in shop.cartons if name not in map(product_of, stored)]
+    show("Absent cartons", answers(Ours(stored), stored, shop.photos(absent)), unit)
+    paths, classes = load_corel(folder / "corel10k", return_X_y=True)
+    stored = [*shop.catalogue, *map(Path, paths[classes % 5 == 0])]
+    engine = Ours(stored)
+    for name, half in [("tuned on", shop.cartons[::2]), ("held out", shop.cartons[1::2])]:
+        show(f"Among 2,000 others, {name}", answers(engine, stored, shop.photos(half)), unit)
+    stored = shop.photos(shop.cartons + shop.produce)
+    engine = Ours(stored)
+    for name, products in [("cartons", shop.cartons), ("produce", shop.produce)]:
+        show(
+            f"Against photos, {name}",
+            answers(engine, stored, shop.photos(products, "queries")),
+            unit,
+        )
+
+
+def cloths(folder):
+    paths, rng = load_batik300(folder / "batik300").data.reshape(-1, 6), np.random.default_rng(0)
+    engine = Ours(paths[:, :3].ravel())
+    firsts = [
+        [engine.first(draped(open_rgb(path), rng)) // 3 for path in row[3:5]] for row in paths
+    ]
+    print(f"Draped cloths, right first: {np.mean(firsts == np.arange(len(paths))[:, None]):.1%}")
+    ways = [
+        [hue_turned(open_rgb(path), turn) for path in paths[:, i] for turn in (0, 70, 140)]
+        for i in (0, 1)
+    ]
+    engine = Ours(ways[0])
+    for name, queries in [
+        ("Another photo", ways[1]),
+        ("A phone photo", [phone(w, rng) for w in ways[0]]),
+    ]:
+        is_right = list(map(engine.first, queries)) == np.arange(len(queries))
+        print(f"{name} of a colourway, right first: {is_right.mean():.1%}")
+
+
+def families(folder):
+    photos = load_wang(folder / "wang").data
+    photos = [open_rgb(path).resize((768, 512)) for path in photos[:: len(photos) // 60 + 1]]
+    for design in (watermarked, screenshot, card, bill):
+        made = [
+            design([photo], np.random.default_rng(99), np.random.default_rng(i))
+            for i, photo in enumerate(photos)
+        ]
+        engine = Ours(made[::3])
+        found = [
+            engine.index.search([image.rotate(5, Image.BICUBIC, expand=True)], 1)[0].match
+            for image in made
+        ]
+        n_stored = sum(map(bool, found[::3]))
+        print(
+            f"{design.__name__}: a match for {n_stored} of {len(made[::3])} stored, "
+            f"and for {sum(map(bool, found)) - n_stored} of {len(made) - len(made[::3])} absent"
+        )
+
+
+@threadpool_limits.wrap(1)
+def cost(folder):
+    """Time a query that is sure at once, and one that is not, among all of Corel-10k."""
+    paths, rng = load_corel(folder / "corel10k").data, np.random.default_rng(0)
+    shop, wang = Grocery(folder), load_wang(folder / "wang").data[::50]
+    engine = Ours([*paths, *wang])
+    kinds = {
+        "A phone photo of a stored Wang picture": [phone(open_rgb(path), rng) for path in wang],
+        "A real photo of an absent carton": shop.photos(shop.cartons)[::40],
+    }
+    for name, queries in kinds.items():
+        seconds = race(lambda queries=queries: list(map(engine.first, queries)), rounds=3)[0] / len(
+            queries
+        )
+        print(f"{name}: {1000 * seconds:.0f} ms, {seconds / decode_seconds(folder):.0f} decodes")
+
+
 def verdicts(folder):
     paths, cloths = load_batik300(folder / "batik300", return_X_y=True)
     rng, stocked, absent = np.random.default_rng(0), [], []
@@ -182,23 +330,6 @@ def patches(folder):
     )
 
 
-def duplicates(folder):
-    rng = np.random.default_rng(0)
-    paths = [*load_wang(folder / "wang").data[::2], *load_batik300(folder / "batik300").data]
-    with tempfile.TemporaryDirectory() as scratch:
-        for i, path in enumerate(paths):
-            shutil.copy(path, Path(scratch, f"{Path(path).stem}.jpg"))
-            if i % 4 == 0:
-                copy = COPIES[i // 4 % len(COPIES)](open_rgb(path), rng)
-                copy.save(Path(scratch, f"{Path(path).stem}.copy.jpg"), quality=90)
-        index = ImageIndex(scratch)
-        index.update()
-        groups = [[path.name.split(".")[0] for path in group] for group in index.duplicates()]
-    n_found = sum(len(group) - len(set(group)) for group in groups)
-    mixed = [sorted(set(group)) for group in groups if len(set(group)) > 1]
-    print(f"Planted copies found: {n_found} of {len(paths) // 4}. Groups with others: {mixed}")
-
-
 def look_alikes(folder):
     paths, labels = load_wang(folder / "wang", return_X_y=True)
     is_query = np.arange(len(paths)) % 5 == 0
@@ -213,9 +344,8 @@ def look_alikes(folder):
         print(f"Wang P@20, held-out queries, match={match}: {precision:.1%}")
 
 
-SECTIONS = {
-    f.__name__: f for f in (peers, corel, libraries, verdicts, patches, duplicates, look_alikes)
-}
+PARTS = catalogue, grocery, cloths, families, cost, peers, corel, libraries, verdicts, patches
+SECTIONS = {f.__name__: f for f in (*PARTS, look_alikes)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

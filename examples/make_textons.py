@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from sktexton.descriptors.embedding.description import BLOCKS, N_PIXELS, Vocabulary, windows
 from sktexton.images import read_only
-from sktexton.matching.features import keypoints
+from sktexton.matching.keypoints import detect
 
 SIZE = np.array([192, 128])
 SOFTNESS = 0.36  # The margin within which textons share a window, in mean squared residuals.
@@ -136,7 +136,7 @@ def make_hyperplanes(pictures):
     """Return 96 bits' columns: 32 that a mirror keeps, 32 that it flips, and 16 of each."""
     rng = np.random.default_rng(0)
     greys = (ImageOps.scale(picture.convert("L"), 1.5) for picture in pictures)
-    values = np.vstack([keypoints(np.asarray(grey, np.float32), 150)[1] for grey in greys])
+    values = np.vstack([detect(np.asarray(grey, np.float32), 150)[1] for grey in greys])
     # A mirror turns a patch upside down: rows of cells, and directions, run backwards.
     mirror = np.arange(128).reshape(4, 8, 4)[::-1, -np.arange(8)].ravel()
     halves = []

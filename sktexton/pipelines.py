@@ -17,7 +17,6 @@ class Method(NamedTuple):
     estimator: str
     metric: str
     settings: tuple[tuple[str, Any], ...] = ()
-    graph_helps: bool = True  # Whether `GraphReRanker` raises its precision, so an index uses it.
 
     def descriptor(self, **parameters: Any) -> Any:
         return getattr(sktexton, self.estimator)(**dict(self.settings), **parameters)
@@ -27,7 +26,7 @@ METHODS = {
     "embedding": Method("TextonEmbedding", "cosine"),
     "mth": Method("MTHTransformer", "weighted_l1"),
     "mtcd": Method("MTCDTransformer", "modified_canberra"),
-    "tcm": Method("TCMTransformer", "weighted_l1", graph_helps=False),
+    "tcm": Method("TCMTransformer", "weighted_l1"),
     "tfiif": Method("TFIIFTransformer", "cosine", (("smooth_iif", True), ("sublinear_tf", True))),
 }
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
@@ -35,9 +34,9 @@ METHODS = {
 SMALLEST_AREA, LARGEST_AREA = 64 * 64, 250_000
 
 
-def working_area(method: str, areas: Collection[int]) -> int:
-    """Choose ``n_pixels`` for a folder of images of these areas. The embedding has its own."""
-    n_pixels = METHODS[method].descriptor().n_pixels
+def working_area(descriptor: Any, areas: Collection[int]) -> int:
+    """Choose ``n_pixels`` for a folder of images of these areas, if a descriptor leaves it open."""
+    n_pixels = descriptor.n_pixels
     if n_pixels == "auto":
         n_pixels = min(max(median(areas or [0]), SMALLEST_AREA), LARGEST_AREA)
     return int(n_pixels)
@@ -55,7 +54,7 @@ def make_retrieval_pipeline(
     refine : {None, "graph", "labels", "match"}, default=None
         "graph" re-ranks by `GraphReRanker`, with no labels. "labels" re-ranks by
         `LabelReRanker`, which needs a label for each stored image and none for a query.
-        "match" puts images of the very same thing first, as an index does. It needs the embedding.
+        "match" adds the evidence of keypoints, as an index does. It needs the embedding.
     n_jobs : int, default=None
         The number of threads in each step. -1 is all of them.
 

@@ -1,4 +1,5 @@
 import os
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,20 @@ def data_folder():
     if not os.environ.get("SKTEXTON_DATA"):
         pytest.skip("SKTEXTON_DATA does not name the folder of benchmark images")
     return Path(os.environ["SKTEXTON_DATA"])
+
+
+@pytest.fixture
+def make_read_only(monkeypatch):
+    """Have SQLite open a file as it does on a read-only drive. Permissions would not stop root."""
+    files, connect = [], sqlite3.connect
+
+    def opened(path, **options):
+        if Path(path) in files:
+            return connect(f"{Path(path).as_uri()}?mode=ro", uri=True, **options)
+        return connect(path, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", opened)
+    return files.append
 
 
 @pytest.fixture

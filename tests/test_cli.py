@@ -17,7 +17,7 @@ from click.testing import CliRunner
 from sktexton import ImageIndex, Retriever, pipelines
 from sktexton.cli import main
 from sktexton.datasets import load_folder
-from sktexton.index._connection import writing
+from sktexton.index.storage.connection import IndexFile
 from sktexton.metrics import mean_average_precision_scorer, precision_at_r_scorer
 
 
@@ -76,7 +76,9 @@ def test_index(folder):
 def test_search_updates_unless_told_not_to(folder):
     query = folder / "0/0.png"
     hits = run_json("search", folder, query, "--index", "i.db")
-    assert [list(hit) for hit in hits] == [["rank", "path", "distance", "id", "match"]] * 12
+    assert [list(hit) for hit in hits] == [
+        ["rank", "path", "distance", "id", "match", "likely"]
+    ] * 12
     assert [hit["rank"] for hit in hits] == list(range(1, 13))
     assert not (folder / ".sktexton.db").exists()
     shutil.copy(query, folder / "copy.png")
@@ -96,7 +98,7 @@ def test_several_queries_and_unlike(folder):
 
 def test_search_answers_while_another_process_writes(folder):
     run("index", folder, "--method", "mth")
-    with writing(folder / ".sktexton.db"):
+    with IndexFile(folder / ".sktexton.db").writing():
         assert len(run_json("search", folder, folder / "0/0.png")) == 12
         assert "Another process" in run("index", folder, status=1).stderr
 
@@ -143,9 +145,11 @@ def test_verdicts_outlines_duplicates_and_groups(folder, tmp_path):
     assert sum(map(len, run_json("groups", folder))) == 25
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
 def test_exclude_prune_and_a_partial_answer(folder):
     assert run_json("index", folder, "--exclude", "5", "--method", "mth")["added"] == 20
     shutil.rmtree(folder / "4")
+    (folder / "4").symlink_to("a drive that is not plugged in")
     result = run("search", folder, folder / "0/0.png", "--html", "hits.html")
     assert "This answer is partial" in Page(Path("hits.html")).text
     assert "4 missing images stay indexed" in result.stderr

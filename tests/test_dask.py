@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from sktexton import ImageIndex, TextonEmbedding, make_retrieval_pipeline
-from sktexton.index import _update
+from sktexton.index.updating import folder as updating
 from sktexton.metrics import precision_at_r_scorer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
@@ -60,8 +60,8 @@ def test_extraction(paths):
 def test_an_index_is_described_on_the_workers(paths, tmp_path, monkeypatch):
     expected = ImageIndex(tmp_path, tmp_path / "local.db")
     expected.update()
-    watched, task = {path.path.name: path for path in paths}, _update.Task
-    monkeypatch.setattr(_update, "Task", lambda name, _, *rest: task(name, watched[name], *rest))
+    watched, task = {path.path.name: path for path in paths}, updating.Task
+    monkeypatch.setattr(updating, "Task", lambda name, _, *rest: task(name, watched[name], *rest))
     with parallel_config(backend="dask"):
         assert ImageIndex(tmp_path).update().added == 192
     assert_array_equal(ImageIndex(tmp_path).vectors()[1], expected.vectors()[1])

@@ -17,11 +17,13 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 RUNS = {
     "approximate_search": ("corel10k", "| 16 |", ["faiss"]),
     "benchmark": (". extraction search scale --scale 0.001", "GraphReRanker", ["faiss"]),
+    "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_index": (". 100", "1 of 1 pairs", []),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
     "compare_methods": (". methods parts altered", "Mixed sources", []),
-    "kill_updates": ("1", "0 files differ", []),
+    "kill_updates": ("1", " 0 differ", []),
     "make_textons": (". --pictures 12", "hyperplanes.npy", []),
+    "make_verdict": (". --families 15", "verdict.json", []),
     "reproduce_papers": (".", "sublinear", []),
 }
 
@@ -40,6 +42,13 @@ def sets(tmp_path_factory):
             x, y = rng.integers(250, size=2)
             part = pictures[3 + 5 * label].crop((x, y, x + 256, y + 256))
             part.resize((size, size), Image.BICUBIC).save(path)
+    lines = ["product,section"]
+    for i, section in enumerate(["Packages", "Packages", "Fruit"]):
+        lines.append(f"{i},{section}")
+        for name in (f"catalogue/{i}.jpg", f"photos/{i}/a.jpg", f"queries/{i}/a.jpg"):
+            (root / "grocery" / name).parent.mkdir(parents=True, exist_ok=True)
+            pictures[3 + i].resize((128, 128)).rotate(len(name)).save(root / "grocery" / name)
+    (root / "grocery/products.csv").write_text("\n".join(lines))
     return root
 
 
@@ -51,7 +60,7 @@ def run(name, arguments, folder):
 def test_none_is_left_out():
     """The manual's build runs the plots."""
     names = {file.stem for file in EXAMPLES.glob("*.py") if not file.stem.startswith("plot_")}
-    assert names == {*RUNS, "alterations"}
+    assert names == {*RUNS, "alterations", "designs"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the benchmarks need Linux or macOS")

@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import numpy as np
@@ -11,17 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from sktexton import ImageIndex, Retriever, make_retrieval_pipeline, retrieve
-from sktexton.index import (
-    IndexBusyError,
-    IndexFileError,
-    PartialIndexWarning,
-    _reading,
-    _store,
-    _update,
-)
-from sktexton.index._connection import writing
-from sktexton.index._recipes import Recipe
-from sktexton.index._view import View
+from sktexton.index import IndexBusyError, IndexFileError, PartialIndexWarning
+from sktexton.index._recipe import EmbeddingRecipe, Recipe
+from sktexton.index.storage import files
+from sktexton.index.storage.arrays import Arrays
+from sktexton.index.storage.connection import IndexFile
+from sktexton.index.storage.store import Store
+from sktexton.index.updating import folder as updating
+from sktexton.index.updating import reading
 from sktexton.pipelines import METHODS
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, signals or raw names")
@@ -50,13 +48,27 @@ def index(folder):
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the files that get described from now on."""
-    names, describe = [], Recipe.describe
+    names = []
+    for cls in (Recipe, EmbeddingRecipe):
 
-    def spy(recipe, picture):
-        names.append(os.path.basename(picture._name.strip("'")))
-        return describe(recipe, picture)
+        def spy(recipe, picture, describe=cls.describe):
+            names.append(os.path.basename(picture.name.strip("'")))
+            return describe(recipe, picture)
 
-    monkeypatch.setattr(Recipe, "describe", spy)
+        monkeypatch.setattr(cls, "describe", spy)
+    return names
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """The names of the files that are handed to a worker from now on."""
+    names, read = [], reading._read
+
+    def spy(recipe, task, result):
+        names.append(os.path.basename(task.name))
+        return read(recipe, task, result)
+
+    monkeypatch.setattr(reading, "_read", spy)
     return names
 
 
@@ -126,8 +138,8 @@ def test_a_grown_index_is_the_pipeline_with_its_graph(tmp_path, samples, decoded
     assert counts(index.update()) == (2, 0, 1, 289)
     vectors = index.vectors()[1]
     assert_array_equal(vectors[:7], before[:7])
-    with writing(index.index_file) as store:
-        view = View(*store.recipes().popitem(), "color").load(store)
+    with IndexFile(index.index_file).reading() as store:
+        view = (arrays := Arrays(store, 1, "color")).rows(arrays.summary())
     distances, indices = Retriever(30, metric="cosine").fit(view.vectors).kneighbors()
     assert_array_equal(view.positions(view.neighbors), indices)
     assert_allclose(view.distances, distances, atol=1e-6)
@@ -144,30 +156,63 @@ def test_moved_files_are_not_described_again_and_a_swap_is_noticed(index, folder
     index.update()
     a.rename(spare), b.rename(a), spare.rename(b)
     assert counts(index.update()) == (0, 2, 0, 24)
-    assert index.search([Image.new("RGB", (96, 96), "red")])[0].path == b
+    assert index.search([Image.new("RGB", (96, 96), "red")], match=False)[0].path == b
     assert sorted(decoded[:2]) == ["a.bmp", "b.bmp"]
     assert len(decoded) == 3
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("lost", "n_lost"), [("0/*", 4), ("*/*", 24), ("[0-3]/*", 16)])
-def test_an_emptied_folder_keeps_its_images_out_of_the_hits(index, folder, decoded, lost, n_lost):
+def test_files_that_go_and_return_are_not_described_again(index, folder, decoded, lost, n_lost):
     contents = {path: path.read_bytes() for path in folder.glob(lost)}
     for path in contents:
         path.unlink()
-    for _ in range(2):
-        report = index.update()
-        assert (report.removed, report.missing) == (0, n_lost)
-        assert "--prune" in report.skipped[0].reason
-    if n_lost == 24:
+    first, second = index.update(), index.update()
+    if n_lost == 24:  # An empty top folder may be a drive that is not mounted.
+        assert (first.removed, first.missing, second.missing) == (0, 24, 24)
+        assert "--prune" in second.skipped[0].reason
         with pytest.raises(IndexFileError, match="out of reach"):
             index.vectors()
     else:
-        with pytest.warns(PartialIndexWarning, match=f"{n_lost} out of reach"):
-            assert len(index.search([folder / "5/20.png"], 99)) == 23 - n_lost
+        assert (first.removed, second.removed, first.missing, first.skipped) == (n_lost, 0, 0, [])
+        assert len(index.search([folder / "5/20.png"], 99)) == 23 - n_lost
     decoded.clear()
     for path, data in contents.items():
         path.write_bytes(data)
-    assert (index.update().added, decoded, len(index.vectors()[0])) == (0, [], 24)
+    assert (index.update().added, decoded, len(index.vectors()[0])) == (n_lost % 24, [], 24)
+
+
+@pytest.mark.parametrize("prune", [False, True])
+def test_what_has_gone_is_erased_after_a_month_or_by_pruning(index, folder, monkeypatch, prune):
+    shutil.rmtree(folder / "0")
+    index.update()
+    assert sql(index.index_file, "SELECT count(*) FROM features") == [(24,)]
+    if not prune:
+        later = time.time() + 31 * 24 * 3600
+        monkeypatch.setattr(updating.time, "time", lambda: later)
+    index.update(prune=prune)
+    for table in ("files", "images", "descriptions", "features"):
+        assert sql(index.index_file, f"SELECT count(*) FROM {table}") == [(20,)]
+
+
+def test_identical_files_are_described_once_in_a_first_build(folder, decoded):
+    for i in range(5):
+        shutil.copy(folder / "0/0.png", folder / f"{i}.png")
+    assert (ImageIndex(folder, method="mth").update().added, len(decoded)) == (29, 24)
+
+
+def test_relative_paths_stay_where_they_were(folder, tmp_path, monkeypatch, samples):
+    monkeypatch.chdir(tmp_path)
+    index, store = ImageIndex("tiles", method="mth"), ImageIndex(None, "store.db", method="mth")
+    store.add(samples[0][:1], ["a"])
+    assert (index.update().added, index.search(samples[0][:1])[0].path.parts[0]) == (24, "tiles")
+    monkeypatch.chdir(folder)
+    store.add(samples[0][1:2], ["b"])
+    assert store.vectors()[0].tolist() == ["a", "b"]
+    assert (index.update().unchanged, index.search(samples[0][:1])[0].path) == (
+        24,
+        folder / "0/0.png",
+    )
 
 
 def test_another_folders_index_is_refused_unless_it_is_the_same_one_moved(folder, tmp_path):
@@ -203,17 +248,17 @@ def test_links_up_are_not_followed_and_links_out_are_named(folder, tmp_path):
     assert [note.path for note in report.notes] == [folder / "1"]
 
 
-def test_a_newer_reader_tries_a_skipped_file_again(index, folder, monkeypatch, decoded):
+def test_a_newer_reader_tries_a_skipped_file_again(index, folder, monkeypatch, tried):
     (folder / "cut.png").write_bytes((folder / "0/0.png").read_bytes()[:2000])
     index.update(), index.update()
-    monkeypatch.setattr("sktexton.index._plan.READER", "a newer one")
+    monkeypatch.setattr("sktexton.index.updating.plan.READER", "a newer one")
     index.update()
-    assert decoded == ["cut.png"] * 2
+    assert tried == ["cut.png"] * 2
 
 
 def test_the_vectors_are_loaded_once_until_the_index_changes(index, folder, monkeypatch):
-    loads, load = [], View.load
-    monkeypatch.setattr(View, "load", lambda *args: loads.append(1) or load(*args))
+    loads, load = [], Arrays.rows
+    monkeypatch.setattr(Arrays, "rows", lambda *args: loads.append(1) or load(*args))
     query = (folder / "0/0.png").read_bytes()
     assert index.search([query]) == index.search([query])
     assert len(loads) == 1
@@ -243,7 +288,7 @@ def test_hits_steer_a_search_without_their_pictures(tmp_path, samples):
     store, tiles = ImageIndex(None, tmp_path / "store.db"), samples[0][::4]
     store.add([*tiles, tiles[20]], [*map(str, range(48)), "copy"])
     hits = {hit.id: hit for hit in store.search([samples[0][1]], 49)}
-    steered = store.search([samples[0][1], hits["20"]], 49, unlike=[hits["0"]])
+    steered = store.search([samples[0][1], hits["20"]], 49, unlike=[hits["0"]], match=False)
     by_pictures = store.search([samples[0][1], tiles[20]], 49, unlike=[tiles[0]], match=False)
     marked = ("0", "20", "copy")
     assert [hit.id for hit in steered] == [hit.id for hit in by_pictures if hit.id not in marked]
@@ -265,7 +310,7 @@ def test_a_query_in_another_case_or_unicode_form_is_the_stored_file(index, folde
     assert len(index.search([folder / "0/CAFE\u0301.PNG"], 99)) == 23
 
 
-def test_bad_files_are_reported_each_time_and_read_once(index, folder, decoded):
+def test_bad_files_are_reported_each_time_and_read_once(index, folder, tried):
     whole = (folder / "0/0.png").read_bytes()
     (folder / "0/0.png").write_bytes(whole[:2000])
     (folder / "empty.jpg").touch()
@@ -278,7 +323,7 @@ def test_bad_files_are_reported_each_time_and_read_once(index, folder, decoded):
     expected = {"0.png": "truncated", "dot.gif": "too small", "empty.jpg": "empty"}
     assert reasons(first).keys() == expected.keys()
     assert all(cause in reasons(first)[name] for name, cause in expected.items())
-    assert decoded.count("0.png") == 1
+    assert tried.count("0.png") == 1
     (folder / "0/0.png").write_bytes(whole)
     (folder / "empty.jpg").unlink()
     assert list(reasons(index.update())) == ["dot.gif"]
@@ -311,13 +356,13 @@ def test_links_pipes_and_raw_names(index, folder):
 
 
 def test_a_file_that_vanishes_midway(folder, monkeypatch):
-    open_picture = _reading.open_picture
+    open_picture = reading.open_picture
 
     def vanish(path, *args):
         (folder / "0/0.png").unlink(missing_ok=True) if path.endswith(f"{os.sep}0.png") else None
         return open_picture(path, *args)
 
-    monkeypatch.setattr(_reading, "open_picture", vanish)
+    monkeypatch.setattr(reading, "open_picture", vanish)
     report = ImageIndex(folder, method="mth").update()
     assert (report.added, report.skipped) == (23, [])
 
@@ -343,21 +388,22 @@ def test_an_unreadable_subfolder_is_not_a_deletion(index, folder, monkeypatch):
 KILLED_RUN = """
 import os, signal, sys
 from sktexton import ImageIndex
-from sktexton.index import _update, _writer
+from sktexton.index.updating import folder
 
-_update.CHUNK_SIZE, _update.COMMIT_SECONDS, _update.COMMIT_SHARE = 5, 0, 1e9
-checkpoint, n_calls = _writer.Writer.checkpoint, 0
+folder.CHUNK_SIZE, folder.COMMIT_SECONDS, folder.COMMIT_SHARE = 5, 0, 1e9
+commit, n_calls = folder.Writer.commit, 0
 
-def die_within_the_third(writer):
+def die_within_the_third_batch(writer):
     global n_calls
     n_calls += 1
-    if n_calls == 3:
-        writer.store.db.execute("PRAGMA cache_size = 1")  # Spills half-done work into the file.
+    if n_calls == 4:
+        for pragma in ("cache_size", "cache_spill"):  # Half-done work goes into the file.
+            writer.store.db.execute(f"PRAGMA {pragma} = 1")
         writer.store.db.execute("UPDATE descriptions SET data = zeroblob(99999)")
         os.kill(os.getpid(), signal.SIGKILL)
-    checkpoint(writer)
+    commit(writer)
 
-_writer.Writer.checkpoint = die_within_the_third
+folder.Writer.commit = die_within_the_third_batch
 ImageIndex(sys.argv[1], method="mth", n_jobs=1).update()
 """
 
@@ -383,15 +429,16 @@ def test_a_killed_update_goes_on_from_its_last_batch(folder, decoded, is_replaci
 
 @pytest.mark.filterwarnings("ignore:This answer is partial")
 def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
-    checkpoint = _update.Writer.checkpoint
+    commit = updating.Writer.commit
 
-    def save_then_fill_up(writer, **options):
-        checkpoint(writer, **options)
-        writer.store.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
+    def save_then_fill_up(writer):
+        commit(writer)
+        if files.entries(writer.store):
+            writer.store.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
 
     index = ImageIndex(folder, method="tfiif")
     with monkeypatch.context() as patch:
-        patch.setattr(_update.Writer, "checkpoint", save_then_fill_up)
+        patch.setattr(updating.Writer, "commit", save_then_fill_up)
         with pytest.raises(IndexFileError, match="disk is full"):
             index.update()
     n_kept = len(index.vectors()[0])
@@ -400,7 +447,7 @@ def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
 
 
 def test_readers_get_in_and_writers_do_not_while_files_are_decoded(index, folder, monkeypatch):
-    before, read_all, claim, n_checks = index.vectors()[1], _update.read_all, _store.Store.claim, []
+    before, read_all, claim, n_checks = index.vectors()[1], updating.read_all, Store.claim, []
 
     def spill_at_once(store, patience):
         store.db.execute("PRAGMA cache_size = 1")
@@ -413,9 +460,9 @@ def test_readers_get_in_and_writers_do_not_while_files_are_decoded(index, folder
         n_checks.append(1)
         return read_all(*args)
 
-    monkeypatch.setattr("sktexton.index._connection.WAIT_SECONDS", 0)
-    monkeypatch.setattr(_store.Store, "claim", spill_at_once)
-    monkeypatch.setattr(_update, "read_all", read_and_look)
+    monkeypatch.setattr("sktexton.index.storage.connection.WAIT_SECONDS", 0)
+    monkeypatch.setattr(Store, "claim", spill_at_once)
+    monkeypatch.setattr(updating, "read_all", read_and_look)
     ImageIndex(folder, method="mth", n_jobs=1).update()
     assert len(n_checks) == 4
     assert index.vectors()[1].shape == (24, 82)
@@ -426,11 +473,10 @@ DAMAGE = {
     "one byte": lambda file: file.write_text("x"),
     "cut": lambda file: file.write_bytes(file.read_bytes()[:40000]),
     "other program": lambda file: sql(file, "PRAGMA application_id = 7"),
-    "view": lambda file: sql(file, "CREATE VIEW v AS SELECT 1"),
-    "vector": lambda file: sql(file, "UPDATE arrays SET data = zeroblob(length(data))"),
-    "shape": lambda file: sql(file, "UPDATE arrays SET data = x'', crc = 0 WHERE part = 'iif_'"),
-    "method": lambda file: sql(file, "UPDATE descriptors SET method = 'sift'"),
-    "newer": lambda file: sql(file, "PRAGMA user_version = 3"),
+    "table": lambda file: sql(file, "DROP TABLE features"),
+    "record": lambda file: sql(file, "UPDATE descriptors SET record = '[]'"),
+    "trigger": lambda file: sql(file, "CREATE TRIGGER t AFTER DELETE ON files BEGIN SELECT 1; END"),
+    "newer": lambda file: sql(file, "PRAGMA user_version = 4"),
 }
 
 
@@ -439,7 +485,9 @@ def test_a_damaged_or_newer_file_is_named_and_left_untouched(index, folder, kind
     DAMAGE[kind](index.index_file)
     before = index.index_file.read_bytes()
     (folder / "0/0.png").unlink()
-    message = r"\.sktexton\.db.*" + ("newer format 3" if kind == "newer" else "damaged")
+    message = r"\.sktexton\.db.*" + {"newer": "newer format 4", "trigger": "DROP TRIGGER"}.get(
+        kind, "damaged"
+    )
     for use in (index.update, index.vectors):
         with pytest.raises(IndexFileError, match=message):
             use()
@@ -447,8 +495,8 @@ def test_a_damaged_or_newer_file_is_named_and_left_untouched(index, folder, kind
 
 
 def test_a_strangers_paths_cannot_lead_out_of_the_folder(index, folder):
-    with writing(index.index_file) as store:
-        store.put_entry("../private.png", store.entries()["1/4.png"])
+    with IndexFile(index.index_file).writing() as store:
+        files.put(store, "../private.png", files.entries(store)["1/4.png"])
         store.commit()
     with pytest.raises(IndexFileError, match="out of the folder"):
         index.search([folder / "0/0.png"], 99)

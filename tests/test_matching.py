@@ -9,7 +9,10 @@ from skimage import data
 from sklearn.model_selection import GridSearchCV
 
 from sktexton import ImageIndex, make_retrieval_pipeline, match_images, retrieve
-from sktexton.index import IndexBusyError, PartialIndexWarning, _grouping, _keypoints, _update
+from sktexton.index import PartialIndexWarning
+from sktexton.index.storage import segments
+from sktexton.index.updating import folder as updating
+from sktexton.matching import MatchQuery, engine
 from sktexton.metrics import precision_at_r_scorer
 
 NAMES = ["astronaut", "cat", "coffee", "brick", "grass", "gravel", "coins", "camera"]
@@ -86,12 +89,12 @@ def test_a_shared_mark_is_no_match(photos, mark):
     assert match_images(photos["coffee"], coffee) is not None
 
 
-@pytest.mark.parametrize("most_unfiled", [0, 500], ids=["filed", "unfiled"])
+@pytest.mark.parametrize("most_waiting", [0, 500], ids=["stored", "in memory"])
 def test_the_index_finds_the_very_thing_or_says_that_it_has_none(
-    index, photos, monkeypatch, most_unfiled
+    index, photos, monkeypatch, most_waiting
 ):
-    monkeypatch.setattr(_keypoints, "MOST_UNFILED", most_unfiled)
-    monkeypatch.setattr("sktexton.matching.search.N_ALIKE", 0)  # So only votes can find it.
+    monkeypatch.setattr(segments, "MOST_WAITING", most_waiting)
+    monkeypatch.setattr("sktexton.matching.engine.N_ALIKE", 0)  # So only votes can find it.
     index.update()
     for name, photo in photos.items():
         hits = index.search([by_phone(photo)])
@@ -142,9 +145,9 @@ def test_look_alike_search_works_before_the_keypoints_are_done(photos, tmp_path,
     for name, photo in photos.items():
         photo.save(tmp_path / f"{name}.jpg")
     index = ImageIndex(tmp_path)
-    monkeypatch.setattr(_update, "LONG_UPDATE", 0)
+    monkeypatch.setattr(updating, "LONG_UPDATE", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(_update.Update, "_find_keypoints", lambda *_: None)
+        patch.setattr(updating.Update, "_read_again", lambda *_: None)
         index.update()
     with pytest.warns(PartialIndexWarning, match="keypoints"):
         [hit] = index.search([photos["cat"]], 1)
@@ -154,13 +157,55 @@ def test_look_alike_search_works_before_the_keypoints_are_done(photos, tmp_path,
 
 
 def test_the_pipeline_ranks_as_the_index_does(index, photos):
+    for name in ("cat", "coins", "coins"):  # Identical files are one image to both.
+        original = index.folder / f"{name}.png"
+        original.with_stem(f"{name}{len(list(index.folder.iterdir()))}").write_bytes(
+            original.read_bytes()
+        )
+    index.update()
     paths = sorted(index.folder.glob("*.png"))
     pipeline = make_retrieval_pipeline(refine="match").fit(paths)
-    for query, row in [(by_phone(photos["coins"]), None), (paths[2], 2)]:
-        hits = index.search([query], 5)
-        distances, indices = retrieve(pipeline, None if row else [query], 5)
-        assert [paths[i] for i in indices[row or 0]] == [hit.path for hit in hits]
-        assert_allclose(distances[row or 0], [hit.distance for hit in hits], atol=1e-5)
+    strangers = [by_phone(photos["coins"]), data.rocket(), np.rot90(data.retina()[::4, ::4])]
+    for queries, found in [
+        (strangers, retrieve(pipeline, strangers, 9)),
+        (paths, retrieve(pipeline, None, 9)),
+    ]:
+        for query, distances, indices in zip(queries, *found, strict=True):
+            hits = index.search([query], 9)
+            assert [paths[i] for i in indices] == [hit.path for hit in hits]
+            assert_allclose(distances, [hit.distance for hit in hits], atol=1e-5)
+
+
+def test_only_an_unsure_query_is_looked_at_again(index, photos, monkeypatch):
+    views, view = [], MatchQuery._view
+    monkeypatch.setattr(MatchQuery, "_view", lambda *args: views.append(1) or view(*args))
+    assert index.search([by_phone(photos["cat"])])[0].match
+    assert not views
+    aslant = photos["astronaut"].resize((300, 85), Image.LANCZOS)
+    assert index.search([aslant])[0].id == "astronaut.png"
+    assert views
+
+
+def test_evidence_too_weak_for_a_verdict_still_ranks(index, photos):
+    scene = photos["gravel"].resize((400, 400))
+    scene.paste(photos["astronaut"].crop((70, 0, 200, 110)), (140, 150))
+    assert index.search([scene], match=False)[0].id != "astronaut.png"
+    hits = index.search([scene])
+    assert {hit.id for hit in hits[:2]} == {"astronaut.png", "gravel.png"}
+    assert not next(hit.match for hit in hits if hit.id == "astronaut.png")
+
+
+def test_chance_evidence_leaves_the_look_alikes_in_order(tmp_path, samples, monkeypatch):
+    def is_in_order(query):
+        plain, matched = (store.search([query], 8, match=match) for match in (False, True))
+        return [hit.id for hit in plain] == [hit.id for hit in matched]
+
+    store = ImageIndex(None, tmp_path / "i.db")
+    store.add(samples[0][48::2], list(map(str, range(72))))
+    monkeypatch.setattr(engine, "TURN_MARGINS", {90: 9})
+    assert all(map(is_in_order, samples[0][[49, 73, 145]]))
+    monkeypatch.setattr(engine, "CHANCE_STRENGTH", 0.01)
+    assert not all(map(is_in_order, samples[0][[49, 73, 145]]))
 
 
 def test_a_grid_search_over_matching(photos):
@@ -172,62 +217,9 @@ def test_a_grid_search_over_matching(photos):
     assert scorer(search, None) == 1
 
 
-def test_duplicates(index, photos):
-    cat, folder = photos["cat"], index.folder
-    copies = {
-        "small": cat.reduce(2),
-        "turned": cat.rotate(90, expand=True),
-        "mirrored": ImageOps.mirror(cat),
-        "grey": cat.convert("L"),
-        "framed": ImageOps.expand(cat, 40, "black"),
-        "cropped": cat.crop((20, 15, 285, 225)),
-    }
-    for name, copy in copies.items():
-        copy.save(folder / f"{name}.jpg", quality=70)
-    cat.crop((0, 0, 150, 120)).save(folder / "detail.png")
-    for name, view in zip(("left", "right"), data.stereo_motorcycle(), strict=False):
-        Image.fromarray(view).save(folder / f"{name}.jpg")
-    for name, side, color in [("red", 90, "red"), ("red2", 50, "red"), ("blue", 90, "blue")]:
-        Image.new("RGB", (side, side), color).save(folder / f"{name}.png")
-    (folder / "a link.png").symlink_to(folder / "coins.png")
-    for ground in ("white", "yellow"):
-        ImageOps.expand(Image.new("RGB", (40, 40), "red"), 30, ground).save(
-            folder / f"{ground}.png"
-        )
-    index.update()
-    first, second = ([path.stem for path in group] for group in index.duplicates())
-    assert (first[0], first[-1], set(first[1:])) == ("cat", "grey", set(copies))
-    assert second == ["red", "red2"]
-
-
-def test_forms_from_one_template_are_not_duplicates(tmp_path):
-    for name, total in [("a", "1,204.50"), ("b", "7,830.95")]:
-        page, font = Image.new("L", (620, 800), "white"), ImageFont.load_default(18)
-        lines = [f"{i**3} of {name[::-1]} at {97 * i % 31}" for i, name in enumerate(NAMES * 3)]
-        ImageDraw.Draw(page).text((40, 30), "\n".join([*lines, total]), "black", font, spacing=12)
-        page.save(tmp_path / f"{name}.png")
-    page.resize((400, 516)).save(tmp_path / "b.jpg", quality=60)
-    index = ImageIndex(tmp_path)
-    index.update()
-    assert index.duplicates() == [[tmp_path / "b.png", tmp_path / "b.jpg"]]
-
-
-def test_an_update_gets_in_while_duplicates_are_sought(index, monkeypatch):
-    find = _grouping.find_duplicates
-
-    def update_and_find(*arguments):
-        (index.folder / "cat.png").unlink()
-        assert index.update().removed == 1
-        return find(*arguments)
-
-    monkeypatch.setattr("sktexton.index._store.WAIT_SECONDS", 0)
-    monkeypatch.setattr(_grouping, "find_duplicates", update_and_find)
-    with pytest.raises(IndexBusyError, match="Try again"):
-        index.duplicates()
-
-
-def test_groups_follow_the_look(tmp_path, samples):
-    store = ImageIndex(None, tmp_path / "i.db")
+@pytest.mark.parametrize("method", ["embedding", "mtcd"])
+def test_groups_follow_the_look(tmp_path, samples, method):
+    store = ImageIndex(None, tmp_path / "i.db", method=method)
     rows = np.flatnonzero(np.isin(samples[1], [0, 1, 7, 8]))
     store.add(samples[0][rows], [f"{samples[1][row]}/{row}" for row in rows])
     groups = store.groups()

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from sktexton._kernels import keypoints, pairing, patches
+from sktexton._kernels import consensus, keypoints, pairing, patches
+from sktexton.matching.keypoints import as_frames
 
 
 @pytest.fixture
@@ -71,39 +72,72 @@ def test_a_ramp_faces_uphill_and_a_ridge_both_ways(angle):
     assert_allclose(np.mod(patches.facings(abs(ramp)), np.pi), angle % np.pi, atol=0.05)
 
 
-def test_closest_and_guided_pairs(rng):
-    a, b = rng.integers(2**32, size=(2, 40, 3), dtype="u4")
+def test_closest_pairs_and_their_asymmetric_distances(rng):
+    a, b = rng.integers(2**64, size=(2, 40, 2), dtype="u8")
     distances = bits_apart(a, b)
-    pairs = pairing.closest_pairs(a, b, 96)
-    assert_array_equal(pairs[..., 2], np.sort(distances)[:, :3])
-    assert_array_equal(distances[pairs[..., 0], pairs[..., 1]], pairs[..., 2])
-
-    here, there = rng.normal((0, 2), (5, 0.5), (2, 40, 2)) + 1j * rng.normal(
-        0, (5, 0.5), (2, 40, 2)
-    )
-    gaps, size = abs(here[:, None] - there) ** 2, abs(here[:, [1]]) ** 2
-    is_allowed = (gaps[..., 0] < 9 + size / 4) & (gaps[..., 1] < size / 4)
-    expected = np.where(is_allowed, distances, 51).min(axis=1, initial=51)
-    assert_array_equal(pairing.guided_pairs(here, a, there, b, 3.0, 50)[:, 2], expected)
+    i, j, found = pairing.closest_pairs(a, b, 56).T
+    closest = np.sort(distances, axis=0)[:3].T
+    assert_array_equal(found, closest[closest <= 56])
+    assert_array_equal(distances[i, j], found)
+    weights = rng.random((40, 128))
+    unlike = np.unpackbits((a[i] ^ b[j]).view("u1"), axis=1, bitorder="little")
+    summed = pairing.asymmetric_distances(a, weights, b, np.column_stack([i, j]))
+    assert_allclose(summed, (unlike * weights[i]).sum(axis=1))
 
 
-def test_the_consensus_is_the_planted_one(rng):
-    a, b = 300 * rng.random((2, 30, 2)) + 300j * rng.random((2, 30, 2))
-    a[:, 1], b[:, 1] = 2, 2 * np.exp(1j * rng.uniform(2, 6, 30))
-    b[::3] = a[::3] * 1.5j + (40, 0)
-    assert_array_equal(pairing.largest_consensus(a, b, np.arange(30), 9), np.arange(30) % 3 == 0)
+def test_pairs_by_hand():
+    a, b = np.array([[0b111, 0], [0b1, 0], [0, 0b11]], "u8"), np.zeros((1, 2), "u8")
+    pairs = pairing.closest_pairs(a, b, 2)
+    assert pairs.tolist() == [[1, 0, 1], [2, 0, 2]]
+    weights = np.tile(np.arange(128.0), (3, 1))
+    assert pairing.asymmetric_distances(a, weights, b, pairs).tolist() == [0, 64 + 65]
 
 
-def test_votes(rng):
-    signatures = rng.integers(2**10, size=6, dtype="u4")
-    filed = rng.integers(2**10, size=50, dtype="u4") ^ rng.choice([0, pairing.MIRROR], 50).astype(
-        "u4"
-    )
-    images, starts = rng.integers(5, size=50, dtype="u2"), np.arange(0, 51, 10)
-    lists, weights = rng.integers(5, size=(6, 2)), rng.random(5)
-    pairing.vote(lists, signatures, weights, starts, images, filed, scores := np.zeros((5, 2)))
-    words = np.arange(50) // 10
-    is_asked = (lists[..., None] == words).any(axis=1)
-    for side, asked in enumerate([signatures, signatures ^ pairing.MIRROR]):
-        votes = pairing.VOTES[bits_apart(asked, filed)] * weights[words] * is_asked
-        assert_allclose(scores[:, side], [votes[:, images == i].max(1).sum() for i in range(5)])
+def test_close_postings(rng):
+    signatures, filed = (rng.integers(2**10, size=n, dtype="u8") for n in (6, 50))
+    images, starts = rng.integers(5, size=50, dtype="u8"), np.arange(0, 51, 10)
+    words = np.array([rng.choice(np.arange(-1, 5), 2, replace=False) for _ in range(6)])
+    postings = filed | np.uint64(7 << 44) | images << pairing.IMAGE_SHIFT
+    point, entry, distance = pairing.close_postings(words, signatures, starts, postings, 4).T
+    is_asked = (words[..., None] == np.arange(50) // 10).any(axis=1)
+    apart = np.where(is_asked, bits_apart(signatures, filed), 99)
+    least = {(i, k): apart[i, images == k].min() for i, k in np.ndindex(6, 5)}
+    found = zip(zip(point, images[entry], strict=True), distance, strict=True)
+    assert sorted(found) == [item for item in least.items() if item[1] <= 4]
+    assert_array_equal(apart[point, entry], distance)
+
+
+def frames(rng, n):
+    return as_frames(300 * rng.random((n, 2)), rng.uniform(2, 5, n), rng.uniform(0, 7, n))
+
+
+def test_the_affine_fit_is_weighted_least_squares(rng):
+    a, b, weights = frames(rng, 9), frames(rng, 9), rng.random(9)
+    centre = consensus.fit_affine(a, b, weights, affine := np.zeros((2, 3)))
+    roots = np.sqrt(weights[:, None] * [4, 4, 1]).reshape(-1, 1)
+    whole = np.concatenate([a, np.tile([0, 0, 1], (9, 1, 1))], axis=1)
+    X, Y = (each.swapaxes(1, 2).reshape(27, -1) * roots for each in (whole, b))
+    assert_allclose(affine, np.linalg.lstsq(X, Y, rcond=None)[0].T)
+    assert_allclose(centre, np.average(b[:, :, 2], axis=0, weights=weights))
+
+
+def test_support(rng):
+    a, weights, spots = frames(rng, 60), rng.random(60), np.arange(60) // 2
+    b = a + rng.normal(0, (0.7, 0.7, 8), a.shape)
+    arguments = np.eye(2, 3), 150.0, 150.0, 0.08, np.empty(30, int)
+    total = consensus.find_support(a, b, spots, weights, *arguments, support := np.empty(60))
+    sizes, gaps = np.square(b[:, :, 0]).sum(1), np.square(a - b).sum(1)
+    off = gaps[:, 2] / (9 + 0.55**2 * sizes + 0.08**2 * np.square(a[:, :, 2] - 150).sum(1))
+    turned = gaps[:, 0] / (0.45**2 * sizes)
+    values = (weights * (1 - off / 2) * (1 - turned / 2) * (off < 1) * (turned < 1)).reshape(30, 2)
+    assert_allclose(support, (values * (values == values.max(1, keepdims=True))).ravel())
+    assert 0 < total == pytest.approx(support.sum())
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_the_consensus_is_the_planted_one(rng, mirror):
+    a, b, planted = frames(rng, 30), frames(rng, 30), np.array([[0, -1.5, 40], [mirror, 0, 9]])
+    b[::3] = planted[:, :2] @ a[::3] + planted * (0, 0, 1)
+    affine, support = consensus.largest_consensus(a, b, np.arange(30), np.ones(30), 9)
+    assert_allclose(support, np.arange(30) % 3 == 0, atol=1e-9)
+    assert_allclose(affine, planted, atol=1e-9)

@@ -158,12 +158,14 @@ def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:This answer is partial")
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
 def test_a_bookmark_outlives_a_rename_and_missing_files_can_be_forgotten(folder):
     with closing(Collection(folder, None)) as collection:
         client = client_of(collection)
         key = client.get("/api/pictures").json["pictures"][0]["key"]
         (folder / "0/0.png").rename(folder / "renamed.png")
         shutil.rmtree(folder / "5")
+        (folder / "5").symlink_to("a drive that is not plugged in")
         client.post("/api/update")
         page = client_of(collection).get(f"/search?q={key}").text
         assert ("Like renamed.png" in page, "4 out of reach" in page) == (True, True)

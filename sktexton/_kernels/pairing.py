@@ -1,16 +1,18 @@
-"""Compares the binary codes of keypoints: votes for images, and pairs between two images."""
+"""Compares the binary codes of keypoints: with an inverted file, and between two images."""
 
 from typing import Any
 
 import numpy as np
 from numba.extending import intrinsic
+from numpy import uint64
 
 from . import kernel
 
 N_CLOSEST = 3  # A repeating pattern has several equally good partners for a point.
-# The weight of a vote, by how many of the 32 bits of two signatures differ.
-VOTES = np.exp(-((np.arange(33) / 5) ** 2)) * (np.arange(33) <= 8)
-MIRROR = np.uint32(0xFFFF0000)  # The bits of a signature that a mirror flips.
+# A posting is one 64-bit number. From the lowest bit, it holds a signature, an angle and an image.
+SIGNATURE_BITS, ANGLE_BITS, IMAGE_BITS = 44, 5, 15
+SIGNATURE = uint64(2**SIGNATURE_BITS - 1)
+IMAGE_SHIFT = uint64(SIGNATURE_BITS + ANGLE_BITS)
 
 
 @intrinsic
@@ -19,116 +21,79 @@ def _count_bits(_: Any, value: Any) -> Any:
 
 
 @kernel
-def _distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> int:
-    n_bits = 0
-    for part in range(3):
-        n_bits += np.int64(_count_bits(np.uint32(a[i, part] ^ b[j, part])))
-    return n_bits
+def close_postings(
+    words: np.ndarray, signatures: np.ndarray, starts: np.ndarray, postings: np.ndarray, limit: int
+) -> np.ndarray:
+    """Return rows of (point, entry, distance): each point's closest posting in each image.
 
-
-@kernel
-def vote(
-    lists: np.ndarray,
-    signatures: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    images: np.ndarray,
-    filed: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Add each point's vote, as it is and mirrored, to the images that hold a point like it.
-
-    Point i looks in ``lists[i]``. List k is ``starts[k]:starts[k + 1]`` of ``images`` and of
-    their signatures, ``filed``, and weighs ``weights[k]``. A point gives an image only its best
-    vote, or a pattern that repeats would win them all.
+    Point i looks under ``words[i]``, of which -1 is none. Word w has the postings from
+    ``starts[w]`` to ``starts[w + 1]``. Signatures may differ in ``limit`` bits.
     """
-    voter, given = np.full(scores.shape, -1, np.int16), np.zeros_like(scores)
-    for i in range(len(lists)):
-        for k in lists[i]:
-            for entry in range(starts[k], starts[k + 1]):
-                unlike = np.uint32(signatures[i] ^ filed[np.uint64(entry)])
-                for side in range(2):
-                    n_bits = _count_bits(np.uint32(unlike ^ MIRROR) if side else unlike)
-                    if n_bits <= 8:
-                        image, weight = images[entry], weights[k] * VOTES[n_bits]
-                        before = given[image, side] if voter[image, side] == i else 0.0
-                        if weight > before:
-                            scores[image, side] += weight - before
-                            voter[image, side], given[image, side] = i, weight
+    room = 0
+    for word in words.ravel():
+        room += starts[word + 1] - starts[word] if word >= 0 else 0
+    found, n = np.empty((room, 3), np.int32), 0
+    last_row = np.full(2**IMAGE_BITS, -1, np.int32)
+    for i in range(len(words)):
+        first_row = n
+        for word in words[i]:
+            if word < 0:
+                continue
+            for entry in range(starts[word], starts[word + 1]):
+                posting = postings[uint64(entry)]
+                distance = np.int64(_count_bits((posting ^ signatures[i]) & SIGNATURE))
+                if distance <= limit:
+                    row = last_row[posting >> IMAGE_SHIFT]
+                    if row < first_row:
+                        last_row[posting >> IMAGE_SHIFT] = n
+                        found[n, 0], found[n, 1], found[n, 2] = i, entry, distance
+                        n += 1
+                    elif distance < found[row, 2]:
+                        found[row, 1], found[row, 2] = entry, distance
+    return found[:n]
 
 
 @kernel
 def closest_pairs(a: np.ndarray, b: np.ndarray, limit: int) -> np.ndarray:
-    """Return rows of (i, j, distance): for each code of a, its N_CLOSEST in b, in order.
+    """Return rows of (i, j, distance): for each code j of b, its N_CLOSEST in a within the limit.
 
-    A row whose distance is past the limit holds no pair.
+    A code is a row of two 64-bit numbers.
     """
-    pairs = np.full((len(a), N_CLOSEST, 3), limit + 1)
-    first, second, third = b[:, 0].copy(), b[:, 1].copy(), b[:, 2].copy()
-    distances = np.empty(len(b), np.uint32)
-    for i in range(len(a)):
-        x, y, z, worst = a[i, 0], a[i, 1], a[i, 2], limit + 1
-        for j in range(len(b)):  # On its own, this loop vectorises.
-            n_bits = _count_bits(np.uint32(first[j] ^ x)) + _count_bits(np.uint32(second[j] ^ y))
-            distances[j] = n_bits + _count_bits(np.uint32(third[j] ^ z))
-        for j in range(len(b)):
-            distance = np.int64(distances[j])
-            if distance < worst:
-                entering = j, distance
-                for place in range(N_CLOSEST):
-                    if distance < pairs[i, place, 2]:
-                        leaving = pairs[i, place, 1], pairs[i, place, 2]
-                        pairs[i, place, 0] = i
-                        pairs[i, place, 1], pairs[i, place, 2] = entering
-                        entering = leaving
-                worst = pairs[i, -1, 2]
-    return pairs
-
-
-@kernel
-def largest_consensus(a: np.ndarray, b: np.ndarray, firsts: np.ndarray, n_seeds: int) -> np.ndarray:
-    """Tell which pairs agree with the best of the first ``n_seeds``.
-
-    A row of a and b is a point's place, and its size and facing, as two complex numbers. One pair
-    fixes a turn, a zoom and a shift. Perspective strays from that with distance, so the slack
-    grows too. ``firsts`` numbers the distinct places in a, each of which counts once.
-    """
-    zooms = b[:, 1] / a[:, 1]
-    best, agrees = np.zeros(len(a), np.bool_), np.zeros(len(a), np.bool_)
-    counted, most = np.full(firsts.max() + 1, -1), 0
-    for seed in range(min(n_seeds, len(a))):
-        zoom, n = zooms[seed], 0
+    pairs, n = np.empty((N_CLOSEST * len(b), 3), np.int64), 0
+    closest, distances = np.zeros(N_CLOSEST, np.int64), np.empty(N_CLOSEST, np.int64)
+    low, high = a[:, 0].copy(), a[:, 1].copy()
+    for j in range(len(b)):
+        x, y, worst = b[j, 0], b[j, 1], limit + 1
+        for place in range(N_CLOSEST):
+            distances[place] = worst
         for i in range(len(a)):
-            agrees[i] = False
-            if _square(zooms[i] - zoom) >= 0.2 * _square(zoom):
-                continue
-            expected = (a[i, 0] - a[seed, 0]) * zoom
-            slack = 9 + 0.3 * _square(b[i, 1]) + 0.06 * _square(expected)
-            agrees[i] = _square(b[i, 0] - b[seed, 0] - expected) < slack
-            if agrees[i] and counted[firsts[i]] != seed:
-                counted[firsts[i]] = seed
+            distance = np.int64(_count_bits(low[i] ^ x) + _count_bits(high[i] ^ y))
+            if distance < worst:
+                place = N_CLOSEST - 1
+                while place and distances[place - 1] > distance:
+                    closest[place], distances[place] = closest[place - 1], distances[place - 1]
+                    place -= 1
+                closest[place], distances[place] = i, distance
+                worst = distances[-1]
+        for place in range(N_CLOSEST):
+            if distances[place] <= limit:
+                pairs[n, 0], pairs[n, 1], pairs[n, 2] = closest[place], j, distances[place]
                 n += 1
-        if n > most:
-            most, best, agrees = n, agrees, best
-    return best
+    return pairs[:n]
 
 
 @kernel
-def guided_pairs(
-    a: np.ndarray, a_codes: np.ndarray, b: np.ndarray, b_codes: np.ndarray, slack: float, limit: int
+def asymmetric_distances(
+    a: np.ndarray, bit_weights: np.ndarray, b: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
-    """Return rows of (i, j, distance), as `closest_pairs` does, for a that is mapped onto b."""
-    pairs = np.full((len(a), 3), limit + 1)
-    for i in range(len(a)):
-        reach = slack**2 + 0.25 * _square(a[i, 1])
-        for j in range(len(b)):
-            if _square(b[j, 0] - a[i, 0]) < reach:
-                distance = _distance(a_codes, i, b_codes, j)
-                if distance < pairs[i, 2] and _square(b[j, 1] - a[i, 1]) < 0.25 * _square(a[i, 1]):
-                    pairs[i, 0], pairs[i, 1], pairs[i, 2] = i, j, distance
-    return pairs
-
-
-@kernel
-def _square(z: complex) -> float:
-    return z.real * z.real + z.imag * z.imag
+    """Add up, for each pair (i, j), ``bit_weights[i]`` over the bits in which the codes differ."""
+    distances, one = np.zeros(len(pairs)), uint64(1)
+    for k in range(len(pairs)):
+        i, j = pairs[k, 0], pairs[k, 1]
+        for part in range(2):
+            unlike = a[i, part] ^ b[j, part]
+            while unlike:
+                lowest = np.int64(_count_bits(unlike ^ (unlike - one))) - 1
+                distances[k] += bit_weights[i, 64 * part + lowest]
+                unlike &= unlike - one
+    return distances

@@ -14,10 +14,12 @@ import click
 
 import sktexton
 
+from ..reports import HEADINGS, NO_MATCH
 from . import terminal
 from .app import main
 from .options import (
     FILE,
+    FOLDER,
     IMAGE,
     METHOD,
     browser_option,
@@ -27,6 +29,7 @@ from .options import (
     exclude_option,
     folder_argument,
     format_option,
+    html_option,
     index_option,
     port_option,
     update_option,
@@ -79,7 +82,7 @@ def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None) ->
 )
 @exclude_option
 @click.option("--reset-exclude", is_flag=True, help="Forget the earlier --exclude patterns.")
-@click.option("--prune", is_flag=True, help="Drop all images whose files are not there.")
+@click.option("--prune", is_flag=True, help="Erase all that is kept of files that are not there.")
 @index_option
 @format_option()
 def index(
@@ -122,7 +125,7 @@ def index(
 )
 @click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
 @click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
-@click.option("--html", type=FILE, callback=check_output, help="Also write a page of thumbnails.")
+@html_option
 @update_option
 @exclude_option
 @index_option
@@ -153,7 +156,6 @@ def search(
     hits = image_index.search(
         liked, n, unlike=unliked, box=box, color=not ignore_color, match=not no_match
     )
-    is_matching = not no_match and image_index.status().method == "embedding"
     if html:
         from ..web.page import hit_sections, inline_card, render
 
@@ -161,33 +163,87 @@ def search(
         labels[0] = "Part of" if box else labels[0]
         names = [Path(name).name for name in queries + unlike]
         examples = list(map(inline_card, shown, names, labels))
-        sections = hit_sections(examples, hits, is_matching)
-        caveat = image_index.status().caveat(is_matching)
-        _write(html, render(f"Search of {folder.resolve().name}", sections, caveat))
-    if is_matching and not any(hit.match for hit in hits) and style == "text":
-        terminal.note(
-            "No match: none was found to show the very same thing. These only look alike."
+        sections = hit_sections(examples, hits, not no_match)
+        _write(html, render(f"Search of {folder.resolve().name}", sections, hits.caveat))
+    if not no_match and style == "text" and not any(hit.match for hit in hits):
+        if hits and hits[0].likely:
+            terminal.note(f"No sure match. The first is probably the one. {HEADINGS['likely'][1]}")
+        else:
+            terminal.note(
+                f"{NO_MATCH[0]}: none was found to show the very same thing. {HEADINGS['alike'][1]}"
+            )
+    terminal.print_hits(hits, style, not no_match)
+
+
+@main.command()
+@folder_argument
+@click.option(
+    "--similar", is_flag=True, help="List bursts, edits and colourways too. These are no copies."
+)
+@click.option(
+    "--against", metavar="FOLDER", type=FOLDER, help="List the files that this folder has already."
+)
+@click.option("--against-index", type=FILE, help="Where that folder's index is kept, if not in it.")
+@click.option(
+    "--spare", is_flag=True, help="List only the files that can go: all but the first of each set."
+)
+@html_option
+@update_option
+@exclude_option
+@index_option
+@format_option("csv", "paths", "paths0")
+def duplicates(
+    folder: Path,
+    similar: bool,
+    against: Path | None,
+    against_index: Path | None,
+    spare: bool,
+    html: Path | None,
+    style: str,
+    **options: Any,
+) -> None:
+    """List the copies of each picture in FOLDER, the one to keep first. Nothing is deleted."""
+    if spare and similar:
+        raise click.UsageError("--spare cannot go with --similar: similar pictures are not spare.")
+    if style.startswith("paths") and not spare:
+        raise click.UsageError(
+            f"--format {style} needs --spare, or it would list the files to keep too."
         )
-    terminal.print_hits(hits, style, is_matching)
+    if against_index and not against:
+        raise click.UsageError("--against-index needs --against.")
+    if against and against.samefile(folder):
+        raise click.UsageError("--against must be another folder than FOLDER.")
+    image_index = _updated(folder, **options)
+    other = _updated(against, against_index, (), options["no_update"]) if against else None
+    sets = image_index.duplicates(similar=similar, against=other)
+    title = "Similar pictures" if similar else "Duplicates"
+    if html:
+        from ..web.page import render, set_sections
+
+        caveat = image_index.status().caveat()
+        _write(html, render(f"{title} in {folder.resolve().name}", set_sections(sets), caveat))
+    if not sets:
+        terminal.note(f"No {title.lower()}.")
+    terminal.print_sets(sets, style, spare)
 
 
-def grouping_command(function: Any) -> Any:
-    html = click.option("--html", type=FILE, callback=check_output, help="Also write a page.")
-    for option in (format_option(), index_option, exclude_option, update_option, html):
-        function = option(function)
-    return main.command()(folder_argument(function))
-
-
-@grouping_command
-def duplicates(folder: Path, html: Path | None, style: str, **options: Any) -> None:
-    """List the copies of each picture in FOLDER, the best copy first. Nothing is deleted."""
-    _show_groups(folder, _updated(folder, **options), "Duplicates", html, style)
-
-
-@grouping_command
+@main.command()
+@folder_argument
+@html_option
+@update_option
+@exclude_option
+@index_option
+@format_option()
 def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """Sort the images in FOLDER by look, the most typical of each group first."""
-    _show_groups(folder, _updated(folder, **options), "Groups", html, style)
+    image_index = _updated(folder, **options)
+    found = image_index.groups()
+    if html:
+        from ..web.page import group_sections, render
+
+        sections, caveat = group_sections(folder, found), image_index.status().caveat(match=False)
+        _write(html, render(f"Groups in {folder.resolve().name}", sections, caveat))
+    terminal.print_groups(found, style)
 
 
 @main.command()
@@ -212,6 +268,7 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     help="A table of file names and their labels, in place of subfolders.",
 )
 @click.option("--label-column", metavar="HEADING", help="Which column of it holds the labels.")
+@click.option("--keep-copies", is_flag=True, help="Score the set whole, as it was published.")
 @format_option()
 def evaluate(
     folder: Path,
@@ -219,6 +276,7 @@ def evaluate(
     methods: tuple[str, ...],
     labels: Path | None,
     label_column: str | None,
+    keep_copies: bool,
     style: str,
 ) -> None:
     """Compare the methods on FOLDER, which has a subfolder for each class, or --labels."""
@@ -226,7 +284,7 @@ def evaluate(
 
     if label_column and not labels:
         raise click.UsageError("--label-column needs --labels.")
-    run_evaluation(folder, n, methods, labels, label_column, style)
+    run_evaluation(folder, n, methods, labels, label_column, keep_copies, style)
 
 
 @main.command()
@@ -266,22 +324,6 @@ def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
     serve(folder, index_file, port, not no_browser, announce)
-
-
-def _show_groups(
-    folder: Path, image_index: "sktexton.ImageIndex", kind: str, html: Path | None, style: str
-) -> None:
-    are_copies = kind == "Duplicates"
-    found = image_index.duplicates() if are_copies else image_index.groups()
-    if html:
-        from ..web.page import group_sections, render
-
-        sections = group_sections(folder, found, are_copies)
-        caveat = image_index.status().caveat(are_copies)
-        _write(html, render(f"{kind} in {folder.resolve().name}", sections, caveat))
-    if not found:
-        terminal.note(f"No {kind.lower()}.")
-    terminal.print_groups(found, style)
 
 
 def _write(file: Path, page: str) -> None:

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 from textwrap import shorten
+from typing import Any
 
 import click
 
@@ -29,6 +30,7 @@ def run_evaluation(
     methods: tuple[str, ...],
     table: Path | None,
     heading: str | None,
+    keep_copies: bool,
     style: str,
 ) -> None:
     listing = list_images(folder)
@@ -59,13 +61,14 @@ def run_evaluation(
 
     pipelines = {
         method: make_retrieval_pipeline(method, n_jobs=-1).set_params(
-            describe__n_pixels=working_area(method, areas.values()),
+            describe__n_pixels=working_area(METHODS[method].descriptor(), areas.values()),
             describe__verbose=sys.stderr.isatty(),
         )
         for method in methods
     }
     paths, y = [folder / name for name in areas], [labels[name] for name in areas]
-    _print(evaluate(pipelines, paths, y, r=r, max_queries=MAX_QUERIES, n_jobs=-1), style)
+    options: dict[str, Any] = {"r": r, "drop_copies": not keep_copies, "max_queries": MAX_QUERIES}
+    _print(evaluate(pipelines, paths, y, **options, n_jobs=-1), style)
 
 
 def _print(rows: Evaluation, style: str) -> None:

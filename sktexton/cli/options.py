@@ -8,15 +8,14 @@ from typing import Any
 import click
 
 from ..pipelines import METHODS
-from ..web.text import parse_box
+from ..reports import parse_box
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 IMAGE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 METHOD = click.Choice(list(METHODS))
 
-folder_argument = click.argument(
-    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+folder_argument = click.argument("folder", type=FOLDER)
 index_option = click.option(
     "--index", "index_file", type=FILE, help="Keep the index here, not in FOLDER/.sktexton.db."
 )
@@ -50,6 +49,11 @@ def check_output(context: click.Context, parameter: click.Parameter, path: Path 
     if path is not None and not path.parent.is_dir():
         raise click.BadParameter(f"the folder of {str(path)!r} does not exist.")
     return path
+
+
+html_option = click.option(
+    "--html", type=FILE, callback=check_output, help="Also write a page of thumbnails."
+)
 
 
 def check_box(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:

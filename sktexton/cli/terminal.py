@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..web.text import hit_as_json, hits_as_csv, printable
+from ..reports import hit_as_json, hits_as_csv, printable, sets_as_csv, sets_as_text, verdict_of
 
 if TYPE_CHECKING:
-    from ..index import Hit, Skipped, UpdateReport
+    from ..index import DuplicateSet, Hit, Skipped, UpdateReport
 
 MOST_NAMED = 10
 
@@ -61,22 +61,44 @@ def print_groups(groups: list[list[Path]], style: str) -> None:
         click.echo("\n\n".join("\n".join(printable(str(p)) for p in paths) for paths in groups))
 
 
+def print_sets(sets: "list[DuplicateSet]", style: str, spare_only: bool) -> None:
+    spare = [path for found in sets for path in found[1:]]
+    if style == "json":
+        print_json(spare if spare_only else sets)
+    elif style == "csv":
+        click.echo(sets_as_csv(sets, spare_only), nl=False)
+    elif spare_only:
+        for path in spare:
+            _print_path(path, style)
+    elif sets:
+        click.echo(sets_as_text(sets))
+
+
 def print_hits(hits: "list[Hit]", style: str, is_matching: bool = False) -> None:
     if style == "json":
         print_json(list(map(hit_as_json, hits)))
-        return
-    if style == "csv":
+    elif style == "csv":
         click.echo(hits_as_csv(hits), nl=False)
-        return
-    for hit in hits:
-        path = str(hit.path)
-        if path.startswith("-"):  # The next program would take it for an option.
-            path = os.path.join(os.curdir, path)
-        if style == "text":
-            verdict = ("match  " if hit.match else "alike  ") if is_matching else ""
-            click.echo(f"{hit.rank:>3}  {hit.distance:7.4f}  {verdict}{printable(path)}")
-        elif style == "paths0":
-            click.echo(os.fsencode(path) + b"\0", nl=False)
-        else:  # A pipe gets the name's own bytes, unless they would break the line.
-            is_exact = not sys.stdout.isatty() and min(path) >= " "
-            click.echo(os.fsencode(path) if is_exact else printable(path))
+    elif style == "text":
+        for hit in hits:
+            verdict = f"{verdict_of(hit):<7}" if is_matching else ""
+            click.echo(
+                f"{hit.rank:>3}  {hit.distance:7.4f}  {verdict}{printable(_as_argument(hit.path))}"
+            )
+    else:
+        for hit in hits:
+            _print_path(hit.path, style)
+
+
+def _print_path(path: Path | None, style: str) -> None:
+    text = _as_argument(path)
+    if style == "paths0":
+        click.echo(os.fsencode(text) + b"\0", nl=False)
+    else:  # A pipe gets the name's own bytes, unless they would break the line.
+        is_exact = not sys.stdout.isatty() and min(text) >= " "
+        click.echo(os.fsencode(text) if is_exact else printable(text))
+
+
+def _as_argument(path: Path | None) -> str:
+    """The next program would take a path that starts with a dash for an option."""
+    return os.path.join(os.curdir, str(path)) if str(path).startswith("-") else str(path)

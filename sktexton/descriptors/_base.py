@@ -41,7 +41,8 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
     """The base of a descriptor, which maps each image of a list to one row of features.
 
     A subclass supplies `describe` and `feature_names`. It may also override `check_parameters`
-    and `min_side`, and `describe_picture` to choose its own working size.
+    and `min_side`, and `describe_picture` to choose its own working size. An index records the
+    class attribute `version`, so raise that whenever a change gives other values.
 
     Parameters
     ----------
@@ -59,6 +60,12 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
     >>> MeanColor().fit_transform([np.ones((4, 4))])
     array([[255., 255., 255.]])
     """
+
+    # A subclass with an __init__ of its own need not take these.
+    n_pixels: int | str | None = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
+    version: Any = 1
 
     __doc__ = __doc__ and __doc__.replace("{shared parameters}", SHARED_PARAMETERS)
 

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags
+from sklearn.utils import Tags, gen_batches
 from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -191,14 +190,27 @@ def _ties(rows: np.ndarray, n_neighbors: float) -> csr_array:
     # A fractional count, whose last neighbour weighs less, leaves no step between sizes.
     count = n_neighbors * np.tanh(n_rows / ROWS_A_NEIGHBOR / n_neighbors)
     n_found = max(int(np.ceil(count)), 2)
-    search = NearestNeighbors(n_neighbors=n_found, algorithm="brute").fit(rows)
-    distances, indices = search.kneighbors()
-    cosines = 1 - distances**2 / 2
+    cosines, indices = _nearest(rows, n_found)
     weights = np.interp(cosines / np.maximum(cosines[:, [1]], 1e-3), NEARNESS, (0, 1))
     weights *= np.clip(count - np.arange(n_found), 0, 1)
     starts = n_found * np.arange(n_rows + 1)
     chosen = csr_array((weights.ravel().astype("f4"), indices.ravel(), starts), (n_rows, n_rows))
     return (1 - MUTUAL) / 2 * (chosen + chosen.T) + MUTUAL * chosen.minimum(chosen.T)
+
+
+def _nearest(rows: np.ndarray, n_found: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cosines and the indices of each unit row's nearest others.
+
+    scikit-learn's neighbours use OpenMP, which hangs in a forked child.
+    """
+    cosines, indices = np.empty((len(rows), n_found)), np.empty((len(rows), n_found), int)
+    for batch in gen_batches(len(rows), 256):
+        distances = -rows[batch] @ rows.T
+        np.fill_diagonal(distances[:, batch], np.inf)
+        found = np.argpartition(distances, n_found - 1)[:, :n_found]
+        found = np.take_along_axis(found, np.take_along_axis(distances, found, 1).argsort(), 1)
+        cosines[batch], indices[batch] = -np.take_along_axis(distances, found, 1), found
+    return cosines, indices
 
 
 def _smoothed(rows: np.ndarray, ties: csr_array) -> np.ndarray:

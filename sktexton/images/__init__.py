@@ -2,6 +2,7 @@
 
 from ._collection import as_image_list
 from ._errors import ImageError, reason_for
+from ._facts import Facts, exact_digest, facts_of
 from ._files import READER, is_image_name
 from ._folders import Listing, Stamp, list_images
 from ._limits import MAX_PIXELS
@@ -12,6 +13,7 @@ from ._survey import area_of, try_reading
 __all__ = [
     "MAX_PIXELS",
     "READER",
+    "Facts",
     "ImageError",
     "ImageSource",
     "Listing",
@@ -19,6 +21,8 @@ __all__ = [
     "Stamp",
     "area_of",
     "as_image_list",
+    "exact_digest",
+    "facts_of",
     "is_image_name",
     "list_images",
     "map_chunks",

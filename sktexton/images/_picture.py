@@ -65,7 +65,7 @@ class Picture:
     """
 
     def __init__(self, source: Any, file: IO[bytes] | None, name: str, held: ExitStack) -> None:
-        self._file, self._name, self._held = file, name, held
+        self._file, self.name, self._held = file, name, held
         self._decoded: Decoded | None = None
         self._shrink, self._digest = 0, b""
         self._source = source
@@ -91,7 +91,7 @@ class Picture:
         """Raise an `ImageError` if a side is shorter than this."""
         width, height = self._stored_size
         if min(width, height) < min_side:
-            with blamed_on(self._name):
+            with blamed_on(self.name):
                 raise ValueError(
                     f"it is too small, at {width}x{height} pixels; each side needs {min_side}"
                 )
@@ -101,7 +101,7 @@ class Picture:
         self.require(min_side)
         size = working_size(*self._finest_size, n_pixels, min_side)
         decoded = self._decode(size)
-        with blamed_on(self._name):
+        with blamed_on(self.name):
             return read_only(decoded.resized(size))
 
     def reduced(self, n_pixels: float) -> np.ndarray:
@@ -109,7 +109,7 @@ class Picture:
         factor = max(int(math.sqrt(math.prod(self._stored_size) / n_pixels)), 1)
         width, height = (max(side // factor, 1) for side in self._stored_size)
         decoded = self._decode((width, height))
-        with blamed_on(self._name):
+        with blamed_on(self.name):
             return read_only(decoded.reduced(n_pixels))
 
     def cropped(self, box: tuple[float, float, float, float], n_pixels: int) -> np.ndarray:
@@ -159,12 +159,16 @@ class Picture:
         most = min(full // wanted for full, wanted in zip(self._stored_size, size, strict=True))
         shrinks = opened.shrinks if opened else (1,)
         shrink = next(factor for factor in shrinks if factor <= max(most, self._least_shrink))
+        if self._decoded is not None and shrink > self._shrink > 1:
+            # Averaging gives what a coarser decoding would, to within rounding, and far sooner.
+            self._decoded.shrink(shrink // self._shrink)
+            self._shrink = shrink
         if self._decoded is None or shrink != self._shrink:
             self._decoded, self._shrink = None, shrink
             self._held.close()  # A thread that waited while it held pixels could deadlock.
             weight = opened.weight(shrink) if opened else self.area
             self._held.enter_context(SHARED.reserve(max(weight, math.prod(size))))
-            with blamed_on(self._name):
+            with blamed_on(self.name):
                 if isinstance(source, Image.Image):
                     _load_callers(source)
                 self._decoded = Decoded(opened.decode(shrink) if opened else source)

@@ -86,6 +86,10 @@ class Decoded:
             image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=1.0)
         return self._in_srgb(image)
 
+    def shrink(self, factor: int) -> None:
+        self._pixels = self._image.reduce(factor)
+        self._size = self._pixels.size
+
     def reduced(self, n_pixels: float) -> np.ndarray:
         factor = int(math.sqrt(math.prod(self._size) / n_pixels))
         if factor <= 1:

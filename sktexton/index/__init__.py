@@ -2,19 +2,22 @@
 
 from ..matching import Match
 from ._errors import EmptyIndexError, IndexBusyError, IndexFileError, PartialIndexWarning
-from ._results import Hit, Item, Note, Skipped, Status, UpdateReport
+from ._results import DuplicateSet, Hit, Hits, Item, Member, Note, Skipped, Status, UpdateReport
 from .catalog import Catalog
 from .image_index import ImageIndex
 
 __all__ = [
     "Catalog",
+    "DuplicateSet",
     "EmptyIndexError",
     "Hit",
+    "Hits",
     "ImageIndex",
     "IndexBusyError",
     "IndexFileError",
     "Item",
     "Match",
+    "Member",
     "Note",
     "PartialIndexWarning",
     "Skipped",

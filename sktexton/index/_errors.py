@@ -3,6 +3,8 @@
 import sqlite3
 from pathlib import Path
 
+CANNOT_LOCK = "If it is on a network share, keep it on this machine with --index FILE."
+
 
 class IndexFileError(Exception):
     """The index file cannot be used. The message names it and the cause."""
@@ -24,27 +26,42 @@ class ReadOnlyError(IndexFileError):
     """The index file cannot be written."""
 
 
+class OutdatedError(IndexFileError):
+    """The images were described by another version of the descriptor."""
+
+
+class DamagedDataError(IndexFileError):
+    """Some stored bytes are damaged, and the index can be mended without them."""
+
+
 def explain(error: sqlite3.Error, file: Path) -> IndexFileError:
     """Only SQLite's verdicts on the contents count as damage; the rest is the surroundings."""
-    name, code = repr(str(file)), getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+    name, code = repr(str(file)), getattr(error, "sqlite_errorcode", 0)
+    if code & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return busy(file)
-    if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
+    if code in (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK):
+        return IndexFileError(f"Cannot lock the index {name}. {CANNOT_LOCK}")
+    if code & 0xFF in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
         return ReadOnlyError(
             f"Cannot write the index {name} ({error}). For a read-only folder, put the index "
             "elsewhere with --index FILE."
         )
-    if code in (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):  # 0 is text that is not UTF-8.
+    if code & 0xFF in (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):  # 0: text is not UTF-8.
         return damaged(file, str(error))
     return IndexFileError(f"Cannot use the index {name} ({error}). Finished work is kept.")
 
 
 def busy(file: Path) -> IndexBusyError:
-    return IndexBusyError(f"Another process is updating the index {str(file)!r}.")
+    """A share that cannot lock gives the same answer as a file that is locked."""
+    return IndexBusyError(
+        f"Another process is updating the index {str(file)!r}, or else it cannot be locked. "
+        + CANNOT_LOCK
+    )
 
 
 def damaged(file: Path, cause: str) -> IndexFileError:
     return IndexFileError(
-        f"{str(file)!r} is damaged or is not a sktexton index ({cause}). It was left untouched; "
-        "move it away to index afresh."
+        f"{str(file)!r} is damaged or is not a sktexton index ({cause}). A folder can be indexed "
+        "afresh, in another file or once this one is moved. A store holds the only copy of its "
+        "data, so keep the file, and restore a backup."
     )

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ..images import Listing, list_images
 from ._errors import IndexFileError, damaged
-from ._plan import is_same_folder
-from ._store import Entry, Store
+from .storage import files
+from .storage.files import Entry, State
+from .storage.store import Store
 
 DEFAULT_NAME = ".sktexton.db"
 
@@ -37,20 +38,29 @@ def check_folder(
         return
     if recorded is not None and _is_same(recorded, folder):
         return
-    entries = store.entries() if entries is None else entries
+    entries = files.entries(store) if entries is None else entries
     listing = listing or list_images(folder, store.get("exclude", []))
     if recorded is None and not listing.images:  # Format 1 named no folder; this may be unmounted.
         return
     # While the first folder is still there, another may take over only if nothing is lost by it.
     is_there = recorded is not None and os.path.isdir(recorded) and bool(os.listdir(recorded))
-    if not is_same_folder(listing, entries, 1.0 if is_there else 0.5):
+    if not _holds(listing, entries, 1.0 if is_there else 0.5):
         owner = "another folder" if recorded is None else f"another folder, {recorded!r}"
-        n_images = sum(not entry.is_skipped for entry in entries.values())
+        n_images = sum(entry.is_held for entry in entries.values())
         raise IndexFileError(
             f"{str(store.file)!r} is the index of {owner}. Its {n_images} images are kept. Give "
             f"{str(folder)!r} an index of its own, or drop them with "
             f'`sktexton index "{folder}" --index "{store.file}" --prune`.'
         )
+
+
+def _holds(listing: Listing, entries: Mapping[str, Entry], share: float) -> bool:
+    """Tell whether a folder holds this share of an index's images, by name and size."""
+    held = {name: entry for name, entry in entries.items() if entry.is_held}
+    held = {name: entry for name, entry in held.items() if entry.state == State.PRESENT} or held
+    found = [name for name in held if name in listing.images]
+    n_same = sum(listing.images[name].size == held[name].stamp.size for name in found)
+    return n_same >= share * len(held)
 
 
 def _is_same(first: str | Path, second: str | Path) -> bool:

@@ -1,7 +1,9 @@
 """What an index tells its user."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from ..matching import Match
 
@@ -22,6 +24,9 @@ class Hit:
         The id that it was added by, or its path relative to the folder.
     match : Match or None
         Where the query lies in it, if it shows the very same thing. None if it only looks alike.
+    likely : bool
+        Whether it probably shows the same thing, although that could not be confirmed. Only a first
+        hit can, and only where nothing matches.
     """
 
     rank: int
@@ -29,6 +34,7 @@ class Hit:
     distance: float
     id: str = ""
     match: Match | None = None
+    likely: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Status:
     Attributes
     ----------
     method : str or None
-        The descriptor that searches use.
+        The method that searches use, or the name of the descriptor's class.
     searchable : int
         The images that can be hits.
     pending : int
@@ -90,6 +96,11 @@ class Status:
         The images that are kept although their files are out of reach.
     unmatchable : int
         The images that can be look-alikes, but whose keypoints are still to be found.
+    damaged : tuple of str
+        The ids of the images whose descriptions are damaged. An update describes a folder's again,
+        and a store's must be added again.
+    can_ignore_color : bool
+        Whether `search` takes ``color=False``.
     """
 
     method: str | None = None
@@ -97,11 +108,70 @@ class Status:
     pending: int = 0
     missing: int = 0
     unmatchable: int = 0
+    damaged: tuple[str, ...] = ()
+    can_ignore_color: bool = False
 
     def caveat(self, match: bool = True) -> str:
         """Return a sentence on what an answer leaves out, or "" if it is complete."""
         gaps = [(self.pending, "not yet read"), (self.missing, "out of reach")]
         gaps.append((match * self.unmatchable, "from matching, as they lack keypoints"))
+        names = ", ".join([*map(repr, self.damaged[:10]), *["..."][: len(self.damaged) > 10]])
+        gaps.append((len(self.damaged), f"whose description is damaged ({names})"))
         text = " and ".join(f"{n:,} {state}" for n, state in gaps if n)
         start = f"This answer is partial: it covers {self.searchable:,} images"
         return text and f"{start}, and leaves out {text}."
+
+
+class Hits(list[Hit]):
+    """A list of hits.
+
+    Attributes
+    ----------
+    caveat : str
+        What this very answer leaves out, or "" if it is complete.
+    """
+
+    caveat = ""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file of a `DuplicateSet`.
+
+    Attributes
+    ----------
+    id : str
+    path : Path or None
+    size : (width, height) or None
+    n_bytes : int or None
+    date : datetime or None
+        When it was taken, or else when the file was last changed.
+    differences : tuple of str
+        How it differs from the first of its set, as in "smaller" or "grey".
+    identical_to : str or None
+        The id of an earlier file of the set that has the very same bytes.
+    """
+
+    id: str
+    path: Path | None
+    size: tuple[int, int] | None
+    n_bytes: int | None
+    date: datetime | None
+    differences: tuple[str, ...] = ()
+    identical_to: str | None = None
+
+
+class DuplicateSet(list[Any]):
+    """A list of paths, or of ids in a store with no folder.
+
+    Attributes
+    ----------
+    members : list of Member
+        More about each, in the same order.
+    reason : str
+        Why the first is the one to keep. It is "" in a set of similar pictures.
+    """
+
+    def __init__(self, members: list[Member], reason: str) -> None:
+        super().__init__(member.path or member.id for member in members)
+        self.members, self.reason = members, reason

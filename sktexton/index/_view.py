@@ -1,74 +1,55 @@
 """One view of the collection: an adaptation, the vectors that it gives, and their graph."""
 
-import json
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
+from sklearn.utils import gen_batches
 
-from ..pipelines import METHODS
-from ..retrieval import GraphReRanker, Retriever
-from ._recipes import COLOR, Recipe
-from ._store import Store
+from ..retrieval import GraphReRanker, Retriever, without_self
+from ._errors import DamagedDataError
+from ._recipe import Recipe
+from .storage import images
+from .storage.arrays import COLOR, N_NEIGHBORS, Arrays, Rows
+from .storage.store import Store
 
-BLOCK_IMAGES = 256  # Arrays are stored in blocks of ids, so that one more image rewrites little.
-N_NEAR = GraphReRanker().n_reciprocal
+BATCH_SIZE = 512
 
 
 class View:
-    """Its rows are those of ``images``, a sorted array of ids. ``neighbors`` holds ids too."""
-
     def __init__(self, descriptor: int, recipe: Recipe, name: str) -> None:
-        self.key, self.recipe, self.name = (descriptor, name), recipe, name
-        self.adapter: Any = recipe.adapter()
-        self.fitted_on = self.images = np.empty(0, np.int32)
-        self._vector_type = "<f4" if name == COLOR else "<f2"
-        self.vectors = np.empty((0, recipe.n_components), np.float32)
-        self.drop_graph()
+        self.descriptor, self.recipe, self.name = descriptor, recipe, name
+        self.adapter: Any = None
 
-    def drop_graph(self) -> None:
-        self.neighbors = np.empty((0, N_NEAR), np.int32)
-        self.distances = np.empty((0, N_NEAR), np.float32)
+    def arrays(self, store: Store) -> Arrays:
+        return Arrays(store, self.descriptor, self.name)
 
-    def load(self, store: Store) -> "View":
-        def read(part: str, dtype: str, *shape: int) -> np.ndarray:
-            return np.frombuffer(store.array(*self.key, part), dtype).reshape(shape or -1)
+    def wants_graph(self, n_rows: int) -> bool:
+        is_helped = self.name == COLOR and self.recipe.graph_helps
+        return is_helped and n_rows in GraphReRanker.HELPFUL_SIZES
 
-        with store.distrust("its vectors"):
-            self.fitted_on, self.images = read("fitted_on", "<i4"), read("images", "<i4")
-            shape = len(self.images), self.recipe.n_components
-            self.vectors = read("vectors", self._vector_type, *shape).astype("f4", copy=False)
-            self.neighbors = read("neighbors", "<i4", -1, N_NEAR)
-            self.distances = read("distances", "<f4", len(self.neighbors), N_NEAR)
-            if len(self.neighbors) not in (0, len(self.images)):
-                raise ValueError("their graph is of another size")
-            if len(self.fitted_on):
-                # Compiled loops do not check bounds, so every shape is checked here.
-                for name, wanted in self.recipe.learned_shapes(self.name).items():
-                    setattr(self.adapter, name, read(name, "<f4", *wanted))
-                    self.adapter.n_features_in_ = wanted[0]
-        return self
+    def load_adapter(self, store: Store) -> None:
+        adapter = self.recipe.adapter()
+        for name, shape in self.recipe.learned_shapes(self.name).items():
+            setattr(adapter, name, self.arrays(store).learned(name, shape))
+            adapter.n_features_in_ = shape[0]
+        self.adapter = adapter
 
-    def save_fit(self, store: Store) -> None:
-        """Replace all that is stored of this view."""
-        store.drop_view(*self.key)
-        parameters = json.dumps(self.adapter.get_params() if self.adapter else {})
-        store.put_block(*self.key, "parameters", 0, parameters.encode())
-        store.put_block(*self.key, "fitted_on", 0, self.fitted_on.astype("<i4").tobytes())
-        for name in self.recipe.learned_shapes(self.name):
-            store.put_block(*self.key, name, 0, getattr(self.adapter, name).astype("<f4").tobytes())
-        self.save_rows(store, self.images, self.images)
+    def fit(self, store: Store, by_name: np.ndarray) -> Rows:
+        """Fit the adaptation as a pipeline would on the sorted files, and return their rows."""
+        self.adapter = self.recipe.adapter()
+        if self.adapter is not None:
+            sample = by_name[self.recipe.sample(len(by_name))]
+            self.adapter.fit(
+                self._gathered(store, sample, lambda d: self.recipe.features(d, self.name))
+            )
+            for name in self.recipe.learned_shapes(self.name):  # As precise as they are stored.
+                setattr(self.adapter, name, getattr(self.adapter, name).astype(np.float32))
+        ids = np.sort(by_name)
+        return Rows.unlinked(ids, self.vectors_of(store, ids), has_graph=False)
 
-    def save_rows(self, store: Store, changed: np.ndarray, relinked: np.ndarray) -> None:
-        """Write the blocks of the images that came or went, and of those with new neighbours."""
-        parts = [("images", "<i4", changed), ("vectors", self._vector_type, changed)]
-        if len(self.neighbors):
-            parts += [("neighbors", "<i4", relinked), ("distances", "<f4", relinked)]
-        for part, dtype, images in parts:
-            for block in np.unique(images // BLOCK_IMAGES):
-                ends = np.searchsorted(self.images, BLOCK_IMAGES * np.array([block, block + 1]))
-                rows = getattr(self, part)[slice(*ends)]
-                store.put_block(*self.key, part, block, rows.astype(dtype).tobytes())
+    def vectors_of(self, store: Store, ids: np.ndarray) -> np.ndarray:
+        return self._gathered(store, ids, self.project)
 
     def project(self, descriptions: np.ndarray) -> np.ndarray:
         features = self.recipe.features(descriptions, self.name)
@@ -76,19 +57,57 @@ class View:
             vectors = features if self.adapter is None else self.adapter.transform(features)
         return vectors.astype(np.float32, copy=False)
 
-    def positions(self, images: np.ndarray) -> np.ndarray:
-        """Return the row of each id, or -1."""
-        rows = np.full(int(self.images.max(initial=0)) + 2, -1, np.int32)
-        rows[self.images] = np.arange(len(self.images))
-        return rows.take(images, mode="clip")
+    def damaged(self, store: Store, ids: np.ndarray) -> np.ndarray:
+        """Return those of some images whose descriptions cannot be read."""
+        found = []
+        for image in ids.tolist():
+            try:
+                images.descriptions(store, self.descriptor, self.recipe.record, [image])
+            except DamagedDataError:
+                found.append(image)
+        return np.array(found, np.int32)
 
     def retriever(self, n_jobs: int | None) -> Retriever:
-        return Retriever(metric=METHODS[self.recipe.method].metric, n_jobs=n_jobs)
+        return Retriever(metric=self.recipe.record.metric, n_jobs=n_jobs)
 
-    def ranker(self, n_jobs: int | None) -> Retriever | GraphReRanker:
-        retriever = self.retriever(n_jobs)
-        with config_context(assume_finite=True):
-            if not len(self.neighbors):
-                return retriever.fit(self.vectors)
-            graph = self.distances, self.positions(self.neighbors)
-            return GraphReRanker(retriever).fit(self.vectors, graph=graph)
+    @config_context(assume_finite=True)
+    def link(self, rows: Rows, n_jobs: int | None) -> np.ndarray:
+        """Make a graph what a fresh search would find. Return the images whose links changed."""
+        ids, vectors, neighbors, distances = rows
+        is_new = neighbors[:, 0] < 0
+        # An image that was described anew has moved, so links to it are broken too.
+        linked = rows.positions(neighbors)
+        is_broken = ((linked < 0) | is_new[linked]).any(axis=1)
+        is_changed = is_broken.copy()
+        if is_new.any() and not is_broken.all():
+            newcomers = self.retriever(n_jobs).fit(vectors[is_new])
+            nearest = newcomers.kneighbors(vectors, 1)[0][:, 0]
+            near = np.flatnonzero((nearest < distances[:, -1]) & ~is_broken)
+            if len(near):
+                lengths, others = newcomers.kneighbors(vectors[near], N_NEIGHBORS)
+                lengths = np.hstack([distances[near], lengths], dtype=np.float32)
+                others = np.hstack([neighbors[near], ids[is_new][others]])
+                order = np.lexsort((others, lengths))[:, :N_NEIGHBORS]
+                distances[near] = np.take_along_axis(lengths, order, axis=1)
+                neighbors[near] = np.take_along_axis(others, order, axis=1)
+                is_changed[near] = True
+
+        retriever, broken = self.retriever(n_jobs).fit(vectors), np.flatnonzero(is_broken)
+        for start in range(0, len(broken), 16 * BATCH_SIZE):
+            part = broken[start : start + 16 * BATCH_SIZE]
+            lengths, others = without_self(
+                retriever.kneighbors(vectors[part], N_NEIGHBORS + 1), part
+            )
+            distances[part], neighbors[part] = lengths, ids[others]
+        return ids[is_changed]
+
+    def _gathered(self, store: Store, ids: np.ndarray, convert: Any) -> np.ndarray:
+        """Convert descriptions a batch at a time, since an update takes the most memory here."""
+        for batch in gen_batches(len(ids), BATCH_SIZE):
+            rows = convert(
+                images.descriptions(store, self.descriptor, self.recipe.record, ids[batch])
+            )
+            if batch.start == 0:
+                gathered = np.empty((len(ids), rows.shape[1]), rows.dtype)
+            gathered[batch] = rows
+        return gathered

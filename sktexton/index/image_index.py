@@ -4,25 +4,39 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._validation import check_choice, check_flag, check_integer, check_n_jobs
+from .._validation import check_flag, check_integer, check_n_jobs
 from ..images import as_image_list, is_image_name
-from ..pipelines import METHODS
-from . import _by_id, _grouping
-from ._connection import reading, writing
-from ._errors import IndexBusyError, IndexFileError, PartialIndexWarning, ReadOnlyError
+from ._errors import (
+    DamagedDataError,
+    EmptyIndexError,
+    IndexBusyError,
+    OutdatedError,
+    PartialIndexWarning,
+    ReadOnlyError,
+)
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
-from ._queries import Box, OwnFiles, Query, read_query, stored_query
-from ._recipes import COLOR, PATTERN
-from ._results import Hit, Item, Status, UpdateReport
-from ._snapshot import Snapshot
-from ._store import WAIT_SECONDS, Store
-from ._update import Update
+from ._recipe import Choice, Method
+from ._results import DuplicateSet, Hit, Hits, Item, Status, UpdateReport
+from .searching.duplicates import Content, contents_of, held_already, sets_among
+from .searching.groups import groups_of
+from .searching.queries import Box
+from .searching.search import Search
+from .searching.snapshot import Snapshot
+from .storage.arrays import COLOR, PATTERN
+from .storage.connection import IndexFile, transaction
+from .storage.store import WAIT_SECONDS, Store
+from .updating import by_id
+from .updating.folder import Update
+from .updating.unchanged import report_if_unchanged
+from .updating.writer import Writer
+
+T = TypeVar("T")
+N_TRIES = 3  # Of a search that a writer overtakes.
 
 
 class ImageIndex:
@@ -38,8 +52,12 @@ class ImageIndex:
         The images, at any depth. None makes a store, which is filled by `add`.
     index_file : path, default=None
         Where the index is kept. None is ``.sktexton.db`` in the folder; a store needs a path.
-    method : {"embedding", "mth", "mtcd", "tcm", "tfiif"}, default=None
-        The descriptor that `update` uses. None keeps the index's own, or starts with "embedding".
+    method : {"embedding", "mth", "mtcd", "tcm", "tfiif"} or ImageTransformer, default=None
+        The descriptor. None keeps the index's own, or starts with "embedding". `update` changes a
+        folder's. An index holds no code, so a class of your own must be passed each time.
+    metric : str, default=None
+        A distance that `Retriever` knows. None keeps the index's own, or starts with that of the
+        named method, or else with "cosine".
     exclude : list of str, default=()
         Glob patterns of files and folders to leave out, such as ``"drafts"`` or ``"*_small.jpg"``.
         `update` adds them to those that the index remembers.
@@ -68,23 +86,39 @@ class ImageIndex:
         folder: str | os.PathLike[str] | None,
         index_file: str | os.PathLike[str] | None = None,
         *,
-        method: str | None = None,
+        method: Method | None = None,
+        metric: str | None = None,
         exclude: Iterable[str] = (),
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
-        check_choice(method, "method", [*METHODS, None])
+        self._choice = Choice(method, metric)
         check_n_jobs(n_jobs)
         if index_file is None:
             if folder is None:
                 raise ValueError("A store with no folder needs an index_file.")
             index_file = Path(folder, DEFAULT_NAME)
-        self.folder, self.index_file = None if folder is None else Path(folder), Path(index_file)
+        # Relative paths mean what they do now, wherever this process or a worker goes later.
+        self._given = None if folder is None else Path(folder), Path(index_file)
+        self._root, self._file = (
+            self._given[0] and self._given[0].absolute(),
+            IndexFile(Path(index_file).absolute()),
+        )
         if is_image_name(self.index_file.resolve().name):
             raise ValueError(f"The index cannot be {str(self.index_file)!r}, an image's name.")
         self.exclude = [exclude] if isinstance(exclude, str) else list(map(os.fspath, exclude))
-        self.method, self.n_jobs, self.verbose = method, n_jobs, verbose
+        self.method, self.metric, self.n_jobs, self.verbose = method, metric, n_jobs, verbose
         self._snapshot: Snapshot | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder as it was given, or in full once the working directory has changed."""
+        return self._root and _as_given(self._given[0], self._root)
+
+    @property
+    def index_file(self) -> Path:
+        """The index's file, likewise."""
+        return _as_given(self._given[1], self._file.path)
 
     def update(self, *, prune: bool = False, reset_exclude: bool = False) -> UpdateReport:
         """Build the index, or read the new and changed files and drop the deleted ones.
@@ -94,8 +128,8 @@ class ImageIndex:
         Parameters
         ----------
         prune : bool, default=False
-            Drop every image whose file is not there. Otherwise, when most of a folder or
-            subfolder has gone, as on a drive that is not mounted, its images are kept.
+            Erase all that is kept of files that are not there. Otherwise those that are out of
+            reach are kept, and those that have gone are remembered for 30 days.
         reset_exclude : bool, default=False
             Forget the patterns that the index remembers, and keep only those of `exclude`.
 
@@ -108,17 +142,27 @@ class ImageIndex:
         IndexBusyError
             If another process is updating the index.
         IndexFileError
-            If the file is damaged, of a newer format, another folder's, or cannot be written.
+            If the file is damaged, of a newer format or another folder's, or if it must be
+            written and cannot be.
         """
-        if self.folder is None:
+        if self._root is None or (shown := self.folder) is None:
             raise ValueError("This index has no folder to update from. Use add and remove.")
-        os.scandir(self.folder).close()  # A missing folder is the error, not its index.
-        with writing(self.index_file) as store:
-            check_kind(store, has_folder=True)
-            remembered = [] if reset_exclude else store.get("exclude", [])
-            exclude = list(dict.fromkeys([*remembered, *self.exclude]))
-            update = Update(store, self.folder, self.n_jobs, self.verbose)
-            return update.run(self.method, exclude, prune)
+        os.scandir(shown).close()  # A missing folder is the error, not its index.
+        try:
+            with self._file.writing() as store:
+                check_kind(store, has_folder=True)
+                remembered = [] if reset_exclude else store.get("exclude", [])
+                exclude = list(dict.fromkeys([*remembered, *self.exclude]))
+                update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
+                update.run(self._choice)
+                return update.report(shown)
+        except ReadOnlyError:
+            if not (prune or reset_exclude):
+                with suppress(EmptyIndexError):
+                    arguments = self._choice, self.exclude, self.n_jobs
+                    if report := report_if_unchanged(self._file, self._root, shown, *arguments):
+                        return report
+            raise
 
     def add(self, images: Any, ids: Iterable[str]) -> None:
         """Put images in a store that has no folder. If any of them is unusable, none is added.
@@ -126,23 +170,23 @@ class ImageIndex:
         Parameters
         ----------
         images : list of paths, bytes, binary files, PIL images or arrays
-            Only their descriptions are kept.
+            Only their descriptions and a small sketch are kept.
         ids : list of str
             One for each image. Adding an id again replaces its image.
         """
-        names = _by_id.as_ids(ids)
+        names = by_id.as_ids(ids)
         images = as_image_list(images) if names else list(images)
         if len(images) != len(names):
             raise ValueError(f"Each image needs one id; got {len(images)} and {len(names)}.")
         with self._writing_by_id() as store:
             if names:
-                _by_id.add(store, images, names, self.method, self.n_jobs)
+                by_id.add(store, images, names, self._choice, self.n_jobs)
 
     def remove(self, ids: Iterable[str]) -> int:
         """Take images out of a store that has no folder, and return how many of them it held."""
-        names = _by_id.as_ids(ids)
+        names = by_id.as_ids(ids)
         with self._writing_by_id() as store:
-            return _by_id.remove(store, names, self.n_jobs)
+            return by_id.remove(store, names, self._choice, self.n_jobs)
 
     def search(
         self,
@@ -153,7 +197,7 @@ class ImageIndex:
         box: Box | None = None,
         color: bool = True,
         match: bool = True,
-    ) -> list[Hit]:
+    ) -> Hits:
         """Find the very thing, and then what looks most like it. It does not update.
 
         Parameters
@@ -169,14 +213,15 @@ class ImageIndex:
         box : (left, top, right, bottom), default=None
             Search by this part of the first image, in its pixels as a viewer shows it.
         color : bool, default=True
-            False goes by pattern alone. It needs the embedding.
+            False goes by pattern alone, so another colourway can match. It needs the embedding.
         match : bool, default=True
-            False gives look-alikes alone, and is quicker. Only the embedding finds matches.
+            False gives look-alikes alone, and is quicker.
 
         Returns
         -------
-        hits : list of Hit
-            Matches come first, those with the most points in front.
+        hits : Hits
+            A list. Matches come first. One score, from keypoints, colour and look, orders them
+            and the rest.
 
         Warns
         -----
@@ -190,51 +235,63 @@ class ImageIndex:
         if box is not None and isinstance(like[0], Hit | Item):
             raise ValueError("A box needs the picture itself, not a hit.")
         unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
-        with self._searching(match) as (store, snapshot):
-            if self.folder is None and not snapshot.status(store).searchable:
-                return []
-            view = snapshot.view(store, COLOR if color else PATTERN)[0]
-            match = match and view.recipe.is_embedding
+        view = COLOR if color else PATTERN
 
-            def read(source: Any, i: int, is_liked: bool) -> Query:
-                if isinstance(source, Hit | Item):
-                    return stored_query(store, view.key[0], view.recipe, source)
-                part = box if is_liked and i == 0 else None
-                return read_query(view.recipe, source, i, part, match and is_liked)
+        def search(store: Store, snapshot: Snapshot) -> tuple[Hits, bool]:
+            search = Search(store, snapshot, view, self._root)
+            hits = Hits(search.run(like, unlike, int(n_neighbors), box, match, self._path))
+            hits.caveat = snapshot.status.caveat(match)
+            return hits, search.is_overtaken
 
-            liked = [read(source, i, True) for i, source in enumerate(like)]
-            unliked = [read(source, i, False) for i, source in enumerate(unlike)]
-            own = OwnFiles(self.folder, liked + unliked)
-            left_out = own.images(store) + [query.image for query in liked + unliked if query.image]
-            best = snapshot.hits(store, liked, unliked, int(n_neighbors), left_out, color)
-            found = [
-                (self._path(name), distance, name, place)
-                for image, distance, place in best
-                for name in store.names_of(image)
-                if name not in own
-            ]
-        return [Hit(rank, *hit) for rank, hit in enumerate(found[:n_neighbors], 1)]
+        try:
+            for _ in range(N_TRIES):
+                hits, is_overtaken = self._answer(search, view, match, describes=True)
+                if not is_overtaken:
+                    break
+        except EmptyIndexError:
+            if self._root is not None:
+                raise
+            hits = Hits()
+            hits.caveat = self.status().caveat(match)
+        _warn(hits.caveat)
+        return hits
 
-    def duplicates(self) -> list[list[Any]]:
+    def duplicates(
+        self, *, similar: bool = False, against: "ImageIndex | None" = None
+    ) -> list[DuplicateSet]:
         """Find the copies of each picture. Nothing is deleted, and the index is not updated.
 
-        A copy may be resized, re-saved, turned, mirrored, grey, framed or mildly cropped. Another
-        photo of the same thing is not one. In a folder, each pair's files are compared last, which
-        tells apart two forms from one template. A store has no files for that.
+        Nothing is lost if only the first of each set is kept. A copy may be resized, saved again,
+        turned, mirrored, grey, cropped or given a margin, and is checked against the first in all
+        its pixels. A store has no files for that, and lists only images with the very same pixels.
+
+        Parameters
+        ----------
+        similar : bool, default=False
+            List all the versions of one picture or moment instead: bursts, edits, captions,
+            screenshots and colourways too. That is no claim that any of them can go.
+        against : ImageIndex, default=None
+            Tell which of these images the other index has already. Each set then starts with one
+            of the other's files, and the rest are this one's.
 
         Returns
         -------
-        groups : list of lists of paths, or of ids in a store with no folder
-            The largest group is first. In each, the best copy is: in colour, with the most
-            pixels inside any border, with no border, and then the largest file. A link and its
-            target count as one file.
+        sets : list of DuplicateSet
+            Each is a list of paths, or of ids in a store with no folder. The largest is first.
+            Links to one file count as one, and files that have changed are left out.
         """
-        groups = self._grouped(
-            partial(_grouping.duplicates, folder=self.folder), needs_keypoints=True
-        )
-        if self.folder is not None:
-            groups = [group for group in map(_without_links, groups) if len(group) > 1]
-        return groups
+        check_flag(similar, "similar")
+        if against is not None and not isinstance(against, ImageIndex):
+            raise ValueError(f"against must be another ImageIndex; got {against!r}.")
+        if against is not None and against._file.path.resolve() == self._file.path.resolve():
+            raise ValueError("against must be another index, not this one.")
+        seen: set[object] = set()
+        with self._listed(seen) as contents:
+            if against is None:
+                return sets_among(contents, similar, self.n_jobs)
+            # Where the folders overlap, a file is no proof that itself can go.
+            with against._listed(seen) as kept:
+                return held_already(contents, kept, similar, self.n_jobs)
 
     def groups(self) -> list[list[Any]]:
         """Sort all the images by look, with no number of groups to choose.
@@ -244,102 +301,104 @@ class ImageIndex:
         groups : list of lists of paths, or of ids in a store with no folder
             The largest group is first, and in each the most typical image.
         """
-        return self._grouped(_grouping.groups, needs_keypoints=False)
+        snapshot = self._answer(lambda _, snapshot: snapshot, COLOR, describes=True)
+        _warn(snapshot.status.caveat(match=False))
+        found = groups_of(snapshot, self.n_jobs)
+        return [[self._path(name) or name for name in names] for names in found]
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the images' ids, or paths relative to the folder, sorted, and their vectors."""
-        with self._reading() as (store, snapshot):
-            if snapshot.has_old_vectors:
-                names, vectors = store.old_vectors()
-                message = "These are the vectors of an earlier sktexton, until an update completes."
-                warnings.warn(message, PartialIndexWarning, stacklevel=2)
-            else:
-                view = snapshot.view(store, COLOR)[0]
-                images = {n: e.image or 0 for n, e in store.entries().items() if not e.is_missing}
-                rows = view.positions(np.array(list(images.values()), int))
-                names = [name for name, row in zip(images, rows, strict=True) if row >= 0]
-                vectors = view.vectors[rows[rows >= 0]]
-                self._warn_if_partial(snapshot.status(store), match=False)
-        order = np.argsort(names)
-        return np.array(names)[order], vectors[order]
+        snapshot = self._answer(lambda _, snapshot: snapshot, COLOR)
+        if snapshot.recipe.is_outdated:
+            _warn("These are the vectors of an earlier sktexton, until an update completes.")
+        _warn(snapshot.status.caveat(match=False))
+        ids, vectors = snapshot.views[COLOR].rows[:2]
+        named = sorted((name, row) for row, i in enumerate(ids) for name in snapshot.names_of(i))
+        return np.array([name for name, _ in named]), vectors[[row for _, row in named]]
 
     def status(self) -> Status:
         """Tell how many images can be searched, and how many cannot yet."""
-        with self._reading() as (store, snapshot):
-            return snapshot.status(store)
-
-    def _grouped(
-        self, sort: Callable[..., list[list[str]]], needs_keypoints: bool
-    ) -> list[list[Any]]:
-        with self._searching(needs_keypoints) as (store, snapshot):
-            view = snapshot.view(store, COLOR)[0]
-            if not view.recipe.is_embedding:
-                raise ValueError(
-                    f"This needs the embedding, and the index uses {view.recipe.method}. Run "
-                    "`sktexton index FOLDER --method embedding`."
-                )
-            # This can take minutes, and a writer that waited for it would keep searches out.
-            store.db.execute("COMMIT")
-            try:
-                groups = sort(store, view, self.n_jobs)
-            except (IndexFileError, LookupError):
-                if store.get("revision") == snapshot.revision:
-                    raise
-                raise IndexBusyError("Images left the index meanwhile. Try again.") from None
-        return [[self._path(name) or name for name in names] for names in groups]
+        with self._file.reading() as store:
+            return self._current(store).status
 
     def _path(self, name: str) -> Path | None:
-        return self.folder and path_in(self.folder, name, self.index_file)
+        folder = self.folder
+        return folder and path_in(folder, name, self._file.path)
 
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:
-        if self.folder is not None:
+        if self._root is not None:
             raise ValueError("This index follows its folder. Change the files, and call update.")
-        with writing(self.index_file, patience=WAIT_SECONDS) as store:
+        with self._file.writing(patience=WAIT_SECONDS) as store:
             check_kind(store, has_folder=False)
             yield store
 
     @contextmanager
-    def _reading(self) -> Iterator[tuple[Store, Snapshot]]:
-        with reading(self.index_file) as store:
-            snapshot = self._snapshot
-            if snapshot is None or snapshot.revision != store.get("revision"):
-                check_kind(store, has_folder=self.folder is not None)
-                if self.folder is not None:
-                    check_folder(store, self.folder)
-                snapshot = self._snapshot = Snapshot(store, self.n_jobs)
-            yield store, snapshot
+    def _listed(self, seen: set[object]) -> Iterator[list[Content]]:
+        with self._file.opened() as store:
+            with transaction(store):
+                snapshot = self._current(store)
+                if self._root is not None:
+                    snapshot.load(store, None, False)
+            _warn(snapshot.status.caveat(), stacklevel=5)
+            yield contents_of(store, self._path, seen)
 
-    @contextmanager
-    def _searching(self, match: bool) -> Iterator[tuple[Store, Snapshot]]:
-        """Read the index, once any embedding rows of format 1 have been described again."""
-        with self._reading() as (store, snapshot):
-            if not (snapshot.has_old_vectors and self.folder and self.folder.is_dir()):
-                yield store, snapshot
-                return self._warn_if_partial(snapshot.status(store), match)
+    def _current(self, store: Store) -> Snapshot:
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.revision != store.get("revision"):
+            check_kind(store, has_folder=self._root is not None)
+            if self._root is not None:
+                check_folder(store, self._root)
+            snapshot = self._snapshot = Snapshot(store, self._choice, self.n_jobs)
+        return snapshot
+
+    def _answer(
+        self,
+        answer: Callable[[Store, Snapshot], T],
+        view: str,
+        match: bool = False,
+        describes: bool = False,
+    ) -> T:
+        """Answer from one state of the index, once it is fit for that."""
+
+        def attempt(is_damaged: bool = False) -> T:
+            with self._file.opened() as store:
+                with transaction(store):
+                    snapshot = self._current(store)
+                    snapshot.is_damaged |= is_damaged
+                    if snapshot.status.method is not None:
+                        self._choice.check_same(snapshot.recipe.record, store.file, with_name=False)
+                        if describes:
+                            snapshot.recipe.require(store.file)
+                    snapshot.load(store, view, match)
+                return answer(store, snapshot)
+
         try:
-            with suppress(IndexBusyError), writing(self.index_file) as store:
-                Update(store, self.folder, self.n_jobs, self.verbose).describe_old_rows()
-        except ReadOnlyError as error:
-            raise IndexFileError(
-                f"The index {str(self.index_file)!r} is from an earlier sktexton, and cannot be "
-                "written. Run `sktexton index FOLDER` with the right to write it, or index the "
-                "folder elsewhere with --index FILE."
-            ) from error
-        with self._reading() as (store, snapshot):
-            yield store, snapshot
-            self._warn_if_partial(snapshot.status(store), match)
+            return attempt()
+        except DamagedDataError:
+            with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as store:
+                Writer(store, self._current(store).recipe, self.n_jobs).mend()
+                store.commit()
+                return attempt()
+            return attempt(is_damaged=True)
+        except OutdatedError:
+            if self._root is None or not self._root.is_dir():
+                raise
+            with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as store:
+                update = Update(
+                    store, self._root, store.get("exclude", []), False, self.n_jobs, self.verbose
+                )
+                update.run(self._choice, only_known=True)
+            return attempt()
 
-    def _warn_if_partial(self, status: Status, match: bool) -> None:
-        if message := status.caveat(match):
-            warnings.warn(message, PartialIndexWarning, stacklevel=3)
+
+def _as_given(given: Any, absolute: Path) -> Path:
+    with suppress(OSError):  # The working directory may have been deleted.
+        if given.absolute() == absolute:
+            return given
+    return absolute
 
 
-def _without_links(paths: list[Path]) -> list[Path]:
-    """Keep one path to each file, its own if that is there: deleting it would break the links."""
-    kept: dict[str, Path] = {}
-    for path in paths:
-        target = os.path.realpath(path)
-        if target not in kept or not path.is_symlink():
-            kept[target] = path
-    return list(kept.values())
+def _warn(message: str, stacklevel: int = 3) -> None:
+    if message:
+        warnings.warn(message, PartialIndexWarning, stacklevel=stacklevel)

@@ -1,28 +1,45 @@
-"""Whether two images show the very same thing, and where: keypoints and a geometric check."""
+"""Whether two images show the very same thing, and where: keypoints, evidence and a verdict."""
 
-from .duplicates import N_NEAR, copies_among, find_duplicates
-from .features import Features, features_of
-from .geometry import Match
-from .inverted import N_WORDS, POSTING, SEGMENT_IMAGES, Segment, in_segments
+from .agreement import Agreement, lay
+from .engine import Engine, Result
+from .features import (
+    DECODED_AREA,
+    POINT,
+    Extent,
+    Features,
+    features_of,
+    features_versions,
+    pack_sketch,
+)
+from .geometry import Alignment, Match, corners_of, covered_share, transform
+from .inverted import N_WORDS, SEGMENT_IMAGES, InvertedFile, Segment
+from .pair import match_images
+from .query import MatchQuery
 from .reranker import MatchableEmbedding, MatchReRanker
-from .search import N_ALIKE, MatchQuery, match_images, matches_first
 
 __all__ = [
-    "N_ALIKE",
-    "N_NEAR",
+    "DECODED_AREA",
     "N_WORDS",
-    "POSTING",
+    "POINT",
     "SEGMENT_IMAGES",
+    "Agreement",
+    "Alignment",
+    "Engine",
+    "Extent",
     "Features",
+    "InvertedFile",
     "Match",
     "MatchQuery",
     "MatchReRanker",
     "MatchableEmbedding",
+    "Result",
     "Segment",
-    "copies_among",
+    "corners_of",
+    "covered_share",
     "features_of",
-    "find_duplicates",
-    "in_segments",
+    "features_versions",
+    "lay",
     "match_images",
-    "matches_first",
+    "pack_sketch",
+    "transform",
 ]

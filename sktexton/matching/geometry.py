@@ -1,24 +1,26 @@
-"""The geometric check: whether one view in perspective lays one image on another, and where."""
+"""Lays one image on another by their keypoints."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.pairing import closest_pairs, guided_pairs, largest_consensus
-from .agreement import Overlap, apply
-from .features import Features
+from .._kernels.consensus import largest_consensus
+from .._kernels.pairing import asymmetric_distances, closest_pairs
+from .features import Extent
+from .keypoints import N_BITS, Keypoints
 
-CLOSE_BITS, GUIDED_BITS = 24, 28  # Of 96 that may differ: anywhere, and where a point should be.
-N_SEEDS, MOST_PAIRS = 80, 600
-SEED_POINTS, FEWEST_POINTS = 5, 8
-CHANCE_SHARE = 0.008  # Of the pairs of alike points, about so many more lie alike by chance.
-SURE_SHARE, ENOUGH_SURE = 0.55, 13
-# The ways to pass: the points, the spread and the likeness that each takes.
-VERDICTS = (FEWEST_POINTS, 0.3, 0.68), (FEWEST_POINTS, 0.5, 0.45), (45, 0.37, 0.25), (25, 0.6, -1)
-PERSPECTIVE_POINTS = 12  # With fewer, a perspective would bend to fit chance pairs.
-SLACKS = 5.0, 3.5, 2.5  # Pixels, in each round of fitting and pairing again.
+# These were tuned on half of the Grocery Store cartons.
+MOST_DISTANCE = 28  # Bits in which the codes of a pair may differ.
+PAIR_WIDTH = 0.13  # The asymmetric distance at which a pair's weight has fallen to 1/e.
+N_SEEDS, MOST_PAIRS = 30, 700  # The best pairs that each propose a map, and that judge it.
+SLACKS = 7.0, 5.0, 3.5  # Pixels that a pair may be off, in each round of fitting a perspective.
+# How firmly a perspective is held to the affine map, in stretch and in tilt. Few pairs then cannot
+# bend it to fit chance.
+STRETCH_PRIOR, TILT_PRIOR = 0.01, 0.02
+PRIOR_PIXELS = 100  # The unit of length of those two.
 
 
 @dataclass(frozen=True)
@@ -43,130 +45,126 @@ class Match:
     )
 
 
-class Alignment(NamedTuple):
-    a: Features
-    b: Features
-    matrix: np.ndarray  # From a's working copy to b's.
-    pairs: np.ndarray  # Complex places, in a and in b.
-    n_sure: int  # The pairs whose point in a is more like its partner than like any other.
-    overlap: Overlap
+def whole_match(size: tuple[int, int]) -> Match:
+    """Return the match of an image with itself, which needs no keypoints."""
+    return Match(tuple(map(tuple, corners_of(size).tolist())), 0)
+
+
+class Pairs(NamedTuple):
+    """Points of a and of b that have alike codes, the most alike first."""
+
+    in_a: np.ndarray
+    in_b: np.ndarray
+    weights: np.ndarray  # From 0 to 1.
+
+
+def pair_up(a: Keypoints, b: Keypoints) -> Pairs:
+    pairs = closest_pairs(a.codes, b.codes, MOST_DISTANCE)
+    if a.bit_weights is None:  # The bits that flip are mostly the unsure ones, hence the square.
+        distances = 2 * (pairs[:, 2] / N_BITS) ** 2
+    else:
+        distances = asymmetric_distances(a.codes, a.bit_weights, b.codes, pairs)
+    order = np.argsort(distances, kind="stable")[: max(MOST_PAIRS, len(b))]
+    return Pairs(pairs[order, 0], pairs[order, 1], np.exp(-((distances[order] / PAIR_WIDTH) ** 2)))
+
+
+class Alignment:
+    """The largest consensus among the pairs of two sets of keypoints, however small it is."""
+
+    def __init__(self, a: Keypoints, b: Keypoints) -> None:
+        self.pairs = pairs = pair_up(a, b)
+        self._a, self._b = a.frames[pairs.in_a], b.frames[pairs.in_b]
+        self._spots, self._affine = b.spots[pairs.in_b], np.eye(3)
+        self.support = np.zeros(0)  # What each pair adds to the consensus.
+        if len(pairs.weights):
+            self._affine[:2], self.support = largest_consensus(
+                self._a, self._b, self._spots, pairs.weights, N_SEEDS
+            )
+        self.consensus = float(self.support.sum())
 
     @property
-    def is_match(self) -> bool:
-        n_points = len(self.pairs)
-        # One cloth lines up with another of its motif, but each point then fits elsewhere as well.
-        if self.n_sure < min(max(SURE_SHARE * n_points, FEWEST_POINTS - 1), ENOUGH_SURE):
-            return False
-        # Many points can agree within a watermark, so much of what overlaps must agree too.
-        likeness, spread = self.overlap.likeness, self.overlap.spread
-        return any(
-            n_points >= points and spread >= least_spread and not likeness < least_likeness
-            for points, least_spread, least_likeness in VERDICTS
-        )
+    def centre(self) -> np.ndarray:
+        """The middle of the consensus, in a."""
+        return self.support @ self._a[:, :, 2] / self.consensus
 
-    def to_match(self) -> Match:
-        (width, height), a, b = self.a.size, self.a.to_image, self.b.to_image
-        outline = np.array([0, width, width + 1j * height, 1j * height])
-        corners = apply(b @ self.matrix @ np.linalg.inv(a), outline)
-        points = np.column_stack([apply(a, self.pairs[:, 0]), apply(b, self.pairs[:, 1])])
-        rounded = tuple((round(z.real, 1), round(z.imag, 1)) for z in corners.tolist())
-        return Match(rounded, len(points), np.dstack([points.real, points.imag]))
+    @property
+    def matrix(self) -> np.ndarray:
+        """The perspective from a's working copy to b's."""
+        return self._perspective[0]
 
+    @property
+    def places(self) -> np.ndarray:
+        """The (x, y) in a and in b of the distinct pairs that the perspective explains."""
+        inliers = self._perspective[1]
+        return np.stack([self._a[inliers, :, 2], self._b[inliers, :, 2]], axis=1)
 
-def find_match(query: Features, other: Features) -> Alignment | None:
-    """Return an alignment that passes the check, of the query or of its mirror image."""
-    return next((found for found in alignments(query, other) if found.is_match), None)
+    @property
+    def unique_share(self) -> float:
+        """The share of the consensus whose points in b have no better partner elsewhere in a."""
+        is_first = np.zeros(len(self._spots), bool)
+        is_first[np.unique(self._spots, return_index=True)[1]] = True
+        best_places = np.zeros((self._spots.max() + 1, 2))
+        best_places[self._spots[is_first]] = self._a[is_first, :, 2]
+        gaps = np.hypot(*(self._a[:, :, 2] - best_places[self._spots]).T)
+        return float(self.support[gaps < SLACKS[0]].sum() / self.consensus)
 
+    def to_match(self, a: Extent, b: Extent) -> Match:
+        matrix = b.to_image @ self.matrix @ np.linalg.inv(a.to_image)
+        corners = transform(matrix, corners_of(a.size)).round(1)
+        in_a, in_b = self.places.swapaxes(0, 1)
+        points = np.stack([transform(a.to_image, in_a), transform(b.to_image, in_b)], axis=1)
+        return Match(tuple(map(tuple, corners.tolist())), len(points), points)
 
-def alignments(a: Features, b: Features) -> Iterator[Alignment]:
-    """Align a as it is and mirrored, the likelier way first."""
-    starts = []
-    for side in (a, a.mirrored):
-        closest = closest_pairs(side.codes, b.codes, GUIDED_BITS)
-        starts.append((side, _consensus(side, b, closest.reshape(-1, 3)), closest[:, 0, 2]))
-    most = max(len(pairs) for _, pairs, _ in starts)
-    for side, pairs, least in sorted(starts, key=lambda start: -len(start[1])):
-        if len(pairs) >= max(most / 2, 1) and (found := _refine(side, b, pairs, least)):
-            yield found
-
-
-def _consensus(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
-    """Keep the pairs of alike points that lie roughly alike."""
-    pairs = pairs[pairs[:, 2] <= CLOSE_BITS]
-    if len(pairs) < FEWEST_POINTS:
-        return pairs[:0]
-    pairs = pairs[np.argsort(pairs[:, 2], kind="stable")[:MOST_PAIRS]]
-    i, j = pairs[:, 0].copy(), pairs[:, 1]
-    needed = SEED_POINTS + int(CHANCE_SHARE * len(pairs))
-    agreeing = pairs[largest_consensus(a.frames[i], b.frames[j], i, N_SEEDS)]
-    if len(agreeing) >= needed:
-        agreeing = _distinct(a, b, agreeing)
-    return agreeing if len(agreeing) >= needed else pairs[:0]
+    @cached_property
+    def _perspective(self) -> tuple[np.ndarray, np.ndarray]:
+        start, end = transform(self._affine, self._a[:, :, 2]), self._b[:, :, 2]
+        axes, expected = self._b[:, :, 0], self._a[:, :, 0] @ self._affine[:2, :2].T
+        sizes = np.square(axes).sum(axis=1)
+        faces_right = np.square(axes - expected).sum(axis=1) < 0.3 * sizes
+        weights, correction = self.support, np.eye(3)
+        for slack in SLACKS:
+            if weights.any():
+                kept = weights > 0
+                correction = _fit_perspective(start[kept], end[kept], weights[kept])
+            off = np.square(transform(correction, start) - end).sum(axis=1) / (slack**2 + sizes / 4)
+            weights = self.pairs.weights * faces_right * np.maximum(1 - off, 0) ** 2
+        inliers = np.flatnonzero(weights)
+        inliers = inliers[np.unique(self._spots[inliers], return_index=True)[1]]
+        return correction @ self._affine, inliers
 
 
-def _refine(a: Features, b: Features, pairs: np.ndarray, least: np.ndarray) -> Alignment | None:
-    """Fit a view and pair the points again by it. ``least`` is each one's distance to any of b."""
-    for slack in SLACKS:
-        places = _places(a, b, pairs)
-        matrix = _robust_fit(places, slack)
-        if not _is_plausible(matrix, places[:, 0]):
-            return None
-        start = apply(matrix, a.frames[:, 0])
-        mapped = np.column_stack([start, apply(matrix, a.frames.sum(axis=1)) - start])
-        pairs = guided_pairs(mapped, a.codes, b.frames, b.codes, slack, GUIDED_BITS)
-        pairs = pairs[pairs[:, 2] <= GUIDED_BITS]
-        pairs = _distinct(a, b, pairs[np.argsort(pairs[:, 2], kind="stable")])
-        if len(pairs) < (FEWEST_POINTS if slack == SLACKS[-1] else SEED_POINTS):
-            return None
-    places, n_sure = _places(a, b, pairs), int(np.sum(pairs[:, 2] <= least[pairs[:, 0]]))
-    return Alignment(a, b, matrix, places, n_sure, Overlap(a, b, matrix, places[:, 1]))
+def transform(matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Map rows of (x, y) in perspective. Those beyond the horizon go far away."""
+    mapped = places @ matrix[:, :2].T + matrix[:, 2]
+    return mapped[..., :2] / np.maximum(mapped[..., 2:], 1e-3)
 
 
-def _places(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
-    return np.column_stack([a.frames[pairs[:, 0], 0], b.frames[pairs[:, 1], 0]])
+def corners_of(size: tuple[int, int]) -> np.ndarray:
+    return np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float) * size
 
 
-def _distinct(a: Features, b: Features, pairs: np.ndarray) -> np.ndarray:
-    """Keep the first pair at each place, on either side. A blob may face two ways."""
-    for side, features in enumerate((a, b)):
-        pairs = pairs[np.sort(np.unique(features.spots[pairs[:, side]], return_index=True)[1])]
-    return pairs
+def covered_share(matrix: np.ndarray, a: Extent, b: Extent) -> float:
+    """Return the share of a's working copy that a matrix maps into b's."""
+    grid = (np.indices((16, 16)).reshape(2, -1).T + 0.5) / 16 * a.working_size
+    return float(np.mean((abs(transform(matrix, grid) / b.working_size - 0.5) <= 0.5).all(axis=1)))
 
 
-def _robust_fit(places: np.ndarray, slack: float) -> np.ndarray:
-    """Fit by least squares, again and again with less weight on the pairs that are far off."""
-    centres = places.mean(axis=0)
-    scales = np.maximum(abs(places - centres).mean(axis=0), 1)
-    a, b = ((places - centres) / scales).T
-    one = np.ones(len(a))
-    # Columns for a turn and zoom, a shift, a stretch and a perspective, as complex equations.
-    design = np.array([a, 1j * a, one, 1j * one, a.conj(), 1j * a.conj(), -a.real * b, -a.imag * b])
-    # The fewer the points, the more the last two are held back.
-    restraint = np.diag(
-        [1e-9] * 4 + [0.02] * 2 + [0.05 if len(a) >= PERSPECTIVE_POINTS else 99] * 2
-    )
-    weights = one
-    for _ in range(4):
-        weighted = design.conj() * weights
-        h = np.linalg.solve((weighted @ design.T).real + restraint, (weighted @ b).real)
-        weights = 1 / (1 + (abs(h @ design - b) * scales[1] / slack) ** 2) ** 1.5
-    unit = np.array(
-        [[h[0] + h[4], h[5] - h[1], h[2]], [h[1] + h[5], h[0] - h[4], h[3]], [*h[6:], 1]]
-    )
-    (x, u), (y, v), (s, t) = centres.real, centres.imag, scales
-    return (
-        [[t, 0, u], [0, t, v], [0, 0, 1]]
-        @ unit
-        @ [[1 / s, 0, -x / s], [0, 1 / s, -y / s], [0, 0, 1]]
-    )
+def zoom_at(matrix: np.ndarray, place: np.ndarray) -> float:
+    """Return how much a perspective enlarges lengths at a place."""
+    depth = max(abs(matrix[2, :2] @ place + matrix[2, 2]), 1e-3)
+    return math.sqrt(abs(np.linalg.det(matrix)) / depth**3)
 
 
-def _is_plausible(matrix: np.ndarray, places: np.ndarray) -> bool:
-    """Refuse a view that folds the image, or that sees it nearly edge on."""
-    centre = places.mean()
-    start, right, down = apply(matrix, centre + np.array([0, 1, 1j]))
-    kept, flipped = (
-        abs(right - start - 1j * (down - start)),
-        abs(right - start + 1j * (down - start)),
-    )
-    return bool(flipped < 0.55 * kept and abs(np.linalg.det(matrix)) > 1e-6)
+def _fit_perspective(start: np.ndarray, end: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Fit a perspective that is near the identity, by ridge regression."""
+    x0, y0 = centre = weights @ end / weights.sum()
+    (x, y), (u, v) = ((start - centre) / PRIOR_PIXELS).T, ((end - centre) / PRIOR_PIXELS).T
+    one, zero = np.ones(len(x)), np.zeros(len(x))
+    for_u = [x, y, one, zero, zero, zero, -x * u, -y * u]
+    for_v = [zero, zero, zero, x, y, one, -x * v, -y * v]
+    design = np.hstack([for_u, for_v])
+    weighted = design * np.concatenate([weights, weights])
+    prior = np.diag([STRETCH_PRIOR, STRETCH_PRIOR, 0] * 2 + [TILT_PRIOR] * 2)
+    change = np.linalg.solve(weighted @ design.T + prior, weighted @ np.concatenate([u - x, v - y]))
+    to_pixels = np.array([[PRIOR_PIXELS, 0, x0], [0, PRIOR_PIXELS, y0], [0, 0, 1]])
+    return to_pixels @ (np.eye(3) + np.append(change, 0).reshape(3, 3)) @ np.linalg.inv(to_pixels)

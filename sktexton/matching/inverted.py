@@ -1,103 +1,112 @@
-"""The inverted file: for each visual word, the images that hold it."""
+"""The inverted file: for each visual word, the images that hold it.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol, Self
+It follows Jegou, Douze and Schmid: a signature of further bits tells apart the points of one word
+(Hamming embedding), and votes count together only if they agree on a turn.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels.pairing import vote
+from .._kernels.pairing import (
+    ANGLE_BITS,
+    IMAGE_BITS,
+    IMAGE_SHIFT,
+    SIGNATURE,
+    SIGNATURE_BITS,
+    close_postings,
+)
+from ..images import read_only
 from .features import Features
+from .keypoints import Keypoints, as_codes
 
-# A point's word is the first 16 bits of its code, which a mirror leaves alone. Its signature is
-# 32 more, which tell apart the points of one word.
-N_WORDS = 2**16
-POSTING = np.dtype([("image", "<u2"), ("signature", "<u4")])
-SEGMENT_IMAGES = 2**15  # A posting numbers its image within a segment of this many.
-N_DOUBTFUL = 2  # A query's point also looks under each word that its least sure bits could give.
-# A word with more postings than this share of the images, within these bounds, is a stop word. Such
-# words are most of the reading, and their votes mislead.
-STOP_SHARE, STOP_BOUNDS = 0.2, (200, 4000)
-CHANCE_RANK, STANDING_OUT = 40, 1.4  # Votes stand out at so many times those of this rank.
-
-
-def words_and_signatures(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return codes[:, 0].astype(np.uint16), codes[:, 0] >> 16 | codes[:, 1] << 16
+WORD_BITS = 16  # The first of a code, which a mirror leaves alone.
+N_WORDS, SEGMENT_IMAGES = 2**WORD_BITS, 2**IMAGE_BITS
+# The rest were tuned on half of the Grocery Store cartons, among 2,000 Corel photos.
+# A query's point also looks under the likeliest words that its least sure bits could give.
+N_UNSURE_BITS, N_PROBES = 5, 12
+MOST_POSTINGS = 1200  # That one point reads. Common words, which tell the least, are passed over.
+MOST_DISTANCE, VOTE_WIDTH = 10, 6.0  # Bits of a signature: where a vote ends, and falls to 1/e.
+LONE_VOTE = 0.3  # A point's votes are divided by their sum and this, so a common one says little.
+N_TURNS = 12
 
 
 class Segment(NamedTuple):
-    """Postings in the order of their words: word w has those from ``starts[w]`` on."""
+    """The postings of up to SEGMENT_IMAGES, by word: word w has those from ``starts[w]`` on."""
 
     starts: np.ndarray
     postings: np.ndarray
 
     @classmethod
-    def of(cls, images: Iterable[tuple[int, Features]]) -> Self:
-        all_words, parts = [np.empty(0, np.uint16)], [np.empty(0, POSTING)]
-        for image, features in images:
-            part = np.empty(len(features.points), POSTING)
-            words, part["signature"] = words_and_signatures(features.points["code"])
-            part["image"] = image % SEGMENT_IMAGES
+    def of(cls, images: Iterable[Features]) -> Self:
+        all_words, parts = [np.empty(0, np.uint16)], [np.empty(0, np.uint64)]
+        for number, features in enumerate(images):
+            words, postings = _words_and_signatures(as_codes(features.points["code"]))
+            angles = (features.points["angle"] >> 8 - ANGLE_BITS).astype(np.uint64)
             all_words.append(words)
-            parts.append(part)
+            parts.append(postings | angles << SIGNATURE_BITS | np.uint64(number) << IMAGE_SHIFT)
         words, postings = np.concatenate(all_words), np.concatenate(parts)
         del all_words, parts
         starts = np.concatenate([[0], np.bincount(words, minlength=N_WORDS).cumsum()])
         return cls(starts, postings[np.argsort(words, kind="stable")])
 
-    def lengths(self, words: np.ndarray) -> np.ndarray:
-        return self.starts[words + 1] - self.starts[words]
 
-    def look_up(self, words: np.ndarray) -> "Segment":
-        """Return the postings of some words, as a segment whose words are their positions."""
-        lengths = self.lengths(words)
-        starts = np.concatenate([[0], lengths.cumsum()])
-        entries = np.repeat(self.starts[words] - starts[:-1], lengths) + np.arange(starts[-1])
-        return Segment(starts, self.postings[entries])
+class Votes(NamedTuple):
+    totals: np.ndarray  # For each stored image.
+    commonness: np.ndarray  # For each point of the query, about how many images hold one like it.
 
 
-class InvertedFile(Protocol):
-    n_images: int
+class InvertedFile:
+    """Segments, each with the row in the collection of every image in it, or -1 for none."""
 
-    def lengths(self, words: np.ndarray) -> np.ndarray:
-        """Return how many postings each word has, over all segments."""
+    def __init__(self, segments: list[tuple[Segment, np.ndarray]], n_rows: int) -> None:
+        self.segments, self.n_rows = segments, n_rows
+        self._lengths = sum((np.diff(each.starts) for each, _ in segments), np.zeros(N_WORDS, int))
 
-    def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
-        """Yield the number of each segment, and its postings for these words."""
+    @classmethod
+    def of(cls, images: Sequence[Features]) -> Self:
+        rows = np.arange(len(images))
+        parts = (slice(start, start + SEGMENT_IMAGES) for start in rows[::SEGMENT_IMAGES])
+        return cls([(Segment.of(images[part]), rows[part]) for part in parts], len(images))
+
+    def vote(self, query: Keypoints, left_out: Collection[int], is_mirrored: bool = False) -> Votes:
+        """Let each point vote for the images that hold one like it."""
+        words, signatures = _words_and_signatures(query.codes)
+        words = self._probes(words, query)
+        is_wanted = np.ones(self.n_rows + 1, bool)
+        is_wanted[[-1, *left_out]] = False
+        found = [np.empty((4, 0), int)]
+        for (starts, postings), rows in self.segments:
+            point, entry, distance = close_postings(
+                words, signatures, read_only(starts), read_only(postings), MOST_DISTANCE
+            ).T
+            image, angle = np.divmod((postings[entry] >> SIGNATURE_BITS).astype(int), 2**ANGLE_BITS)
+            row = np.append(rows, -1).take(image, mode="clip")
+            found.append(np.stack([point, row, angle, distance])[:, is_wanted[row]])
+        point, row, angle, distance = np.hstack(found)
+
+        weights = np.exp(-((np.arange(MOST_DISTANCE + 1) / VOTE_WIDTH) ** 2))[distance]
+        commonness = np.bincount(point, weights, len(query))
+        weights /= (LONE_VOTE + commonness)[point]
+        facing = -query.angles if is_mirrored else query.angles
+        turn = np.floor(N_TURNS * (angle / 2**ANGLE_BITS - facing[point])).astype(int) % N_TURNS
+        by_turn = np.bincount(turn * self.n_rows + row, weights, N_TURNS * self.n_rows)
+        by_turn = by_turn.reshape(N_TURNS, -1)
+        return Votes((by_turn + np.roll(by_turn, 1, axis=0)).max(axis=0), commonness)
+
+    def _probes(self, words: np.ndarray, query: Keypoints) -> np.ndarray:
+        """Return the words that each point looks under, with -1 for those that it passes over."""
+        assert query.bit_weights is not None
+        bits = np.argsort(query.bit_weights[:, :WORD_BITS], axis=1)[:, :N_UNSURE_BITS]
+        flips = np.arange(2**N_UNSURE_BITS) >> np.arange(N_UNSURE_BITS)[:, None] & 1
+        costs = np.take_along_axis(query.bit_weights, bits, axis=1) @ flips.astype(np.float32)
+        likeliest = np.argsort(costs, axis=1)[:, :N_PROBES]
+        probes = words[:, None] ^ np.take_along_axis((1 << bits) @ flips, likeliest, axis=1)
+        lengths = self._lengths[probes]
+        lengths[lengths > MOST_POSTINGS] = 0
+        return np.where((lengths > 0) & (lengths.cumsum(axis=1) <= MOST_POSTINGS), probes, -1)
 
 
-def in_segments(images: Mapping[int, Features]) -> dict[int, Segment]:
-    numbers = {image // SEGMENT_IMAGES for image in images}
-    return {
-        number: Segment.of(item for item in images.items() if item[0] // SEGMENT_IMAGES == number)
-        for number in numbers
-    }
-
-
-def most_voted(query: Features, doubts: np.ndarray, file: InvertedFile) -> tuple[np.ndarray, int]:
-    """Return the images that share keypoints with a query, by weighted votes, most first.
-
-    Also return how many of them stand out from the votes that chance gives.
-    """
-    words, signatures = words_and_signatures(query.codes)
-    bits = 1 << np.argsort(doubts[:, :16], axis=1, kind="stable")[:, :N_DOUBTFUL]
-    flips = np.arange(2**N_DOUBTFUL)[:, None] >> np.arange(N_DOUBTFUL) & 1
-    asked, lists = np.unique(words[:, None] ^ bits @ flips.T, return_inverse=True)
-    lists, lengths = lists.reshape(len(words), len(flips)), file.lengths(asked)
-    is_read = (lengths > 0) & (lengths <= np.clip(STOP_SHARE * file.n_images, *STOP_BOUNDS))
-    # Inverse image frequency: a word that many images hold says little about any of them.
-    weights = np.log1p(file.n_images / np.maximum(lengths, 1))
-    totals: dict[int, np.ndarray] = defaultdict(lambda: np.zeros((SEGMENT_IMAGES, 2), np.float32))
-    for number, (starts, postings) in file.look_up(asked[is_read]):
-        images = postings["image"] % np.uint16(SEGMENT_IMAGES)  # The loop does not check bounds.
-        starts = starts[np.concatenate([[0], is_read.cumsum()])]
-        filed = np.ascontiguousarray(postings["signature"])
-        vote(lists, signatures, weights, starts, images, filed, totals[number])
-    best = np.zeros((max(totals, default=0) + 1, SEGMENT_IMAGES), np.float32)
-    for number, both_ways in totals.items():
-        best[number] = np.maximum(*both_ways.T)
-    images = np.flatnonzero(best)
-    images = images[np.argsort(-best.ravel()[images], kind="stable")]
-    votes = best.ravel()[images]
-    chance = votes[CHANCE_RANK] if len(votes) > CHANCE_RANK else 0
-    return images, int(np.sum(votes >= STANDING_OUT * chance))
+def _words_and_signatures(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return codes[:, 0].astype(np.uint16), codes[:, 0] >> WORD_BITS & SIGNATURE

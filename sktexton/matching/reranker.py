@@ -1,6 +1,6 @@
-"""Matching in a pipeline."""
+"""Matching in a pipeline: the engine, fed from memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._validation import check_integer, check_n_jobs
 from ..descriptors import TextonEmbedding
 from ..images import ImageSource, as_image_list, map_chunks, open_picture
-from ..retrieval import GraphReRanker, Ranker, Retriever, nearest_without, rank_without
+from ..retrieval import GraphReRanker, Ranker, Retriever
+from .engine import Engine
 from .features import Features, features_of
-from .inverted import Segment, in_segments
-from .search import N_ALIKE, MatchQuery, matches_first
+from .inverted import InvertedFile
+from .query import MatchQuery
 
 
 @dataclass
@@ -36,12 +37,35 @@ class Embedded:
         return np.array(self.vectors, dtype)
 
 
+class Distinct:
+    """Numbers the distinct files of a list. As in an index, identical ones are one image."""
+
+    def __init__(self, images: list[ImageSource], n_jobs: int | None) -> None:
+        self.positions: list[list[int]] = []
+        self.row_of: dict[bytes, int] = {}
+        self.rows = np.empty(len(images), int)
+        chunks = map_chunks(_digests, list(enumerate(images)), n_jobs)
+        for position, digest in enumerate(digest for chunk in chunks for digest in chunk):
+            row = self.rows[position] = self.row_of.setdefault(digest, len(self.row_of))
+            if row == len(self.positions):
+                self.positions.append([])
+            self.positions[row].append(position)
+        self.firsts = [positions[0] for positions in self.positions]
+
+
 class MatchableEmbedding(TextonEmbedding, auto_wrap_output_keys=None):
     """A `TextonEmbedding` that hands the images on with their vectors, for `MatchReRanker`."""
 
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_transform(X)
+        return self
+
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        self.check_parameters()
         images = as_image_list(X)
-        return Embedded(np.asarray(super().fit_transform(images)), images, self)
+        distinct = Distinct(images, self.n_jobs)
+        vectors = np.asarray(super().fit_transform([images[i] for i in distinct.firsts]))
+        return Embedded(vectors[distinct.rows], images, self)
 
     def transform(self, X: Any) -> Any:
         images = as_image_list(X)
@@ -49,7 +73,7 @@ class MatchableEmbedding(TextonEmbedding, auto_wrap_output_keys=None):
 
 
 class MatchReRanker(Ranker):
-    """Put the images that show the very same thing first, as an `ImageIndex` does.
+    """Rank by the evidence of keypoints as well as by look, exactly as an `ImageIndex` does.
 
     It follows a `MatchableEmbedding`; ``make_retrieval_pipeline(refine="match")`` builds the two.
 
@@ -84,16 +108,21 @@ class MatchReRanker(Ranker):
             raise ValueError(
                 "MatchReRanker needs the images, so it must follow MatchableEmbedding."
             )
-        self._retriever = stored = Retriever(metric="cosine").fit(X.vectors, y)
+        stored = Retriever(metric="cosine").fit(X.vectors, y)
         self.labels_, self.classes_, self.n_samples_fit_ = stored.labels_, stored.classes_, len(X)
+        self._embedded, self._distinct = X, Distinct(X.images, self.n_jobs)
+        firsts = self._distinct.firsts
+        vectors, labels = X.vectors[firsts], None if y is None else self.labels_[firsts]
+        self._retriever = Retriever(metric="cosine").fit(vectors)
         ranker: Any = Retriever(metric="cosine", n_jobs=self.n_jobs)
         if self.estimator is not None:
             ranker = clone(self.estimator)
-        elif len(X) in GraphReRanker.HELPFUL_SIZES:
+        elif len(firsts) in GraphReRanker.HELPFUL_SIZES:
             ranker = GraphReRanker(ranker)
-        self.estimator_, self._embedded = ranker.fit(X.vectors, self.labels_), X
-        chunks = map_chunks(_features, X.images, self.n_jobs)
-        self._stored = _InMemory([pair for chunk in chunks for pair in chunk])
+        self.estimator_ = ranker.fit(vectors, labels)
+        chunks = map_chunks(_features, [X.images[i] for i in firsts], self.n_jobs)
+        self._features = [data for chunk in chunks for data in chunk]
+        self._inverted = InvertedFile.of(list(map(Features.from_bytes, self._features)))
         return self
 
     def kneighbors(
@@ -106,72 +135,66 @@ class MatchReRanker(Ranker):
         """
         check_is_fitted(self)
         n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
-        if X is not None and not isinstance(X, Embedded):
-            return self.estimator_.kneighbors(X, n_neighbors, return_distance)
         check_integer(n_neighbors, "n_neighbors", 1)
-        hits = self._match(X, min(int(n_neighbors), self.n_samples_fit_ - (X is None)))
-        return hits if return_distance else hits[1]
+        n_hits = min(int(n_neighbors), self.n_samples_fit_ - (X is None))
+        if X is None or isinstance(X, Embedded):
+            if X is None and self.estimator is not None:
+                self.estimator_.kneighbors(None, 1)  # One that learned from labels refuses this.
+            queries = self._embedded if X is None else X
+            search = partial(self._search, queries, X is None, n_hits)
+            chunks = map_chunks(search, range(len(queries)), self.n_jobs)
+            found = [hits for chunk in chunks for hits in chunk]
+        else:
+            distances, rows = self.estimator_.kneighbors(X, n_hits)
+            found = [list(zip(*hits, strict=True)) for hits in zip(rows, distances, strict=True)]
+        distances, indices = np.empty((len(found), n_hits)), np.empty((len(found), n_hits), np.intp)
+        for query, hits in enumerate(found):
+            spread = [
+                (position, distance)
+                for row, distance in hits
+                for position in self._distinct.positions[row]
+                if X is not None or position != query
+            ]
+            indices[query], distances[query] = np.reshape(spread[:n_hits], (-1, 2)).T
+        return (distances, indices) if return_distance else indices
 
-    def _match(self, X: Any, n_hits: int) -> tuple[np.ndarray, np.ndarray]:
-        if X is None and self.estimator is not None:
-            self.estimator_.kneighbors(None, 1)  # A ranker that learned from labels refuses this.
-        queries = self._embedded if X is None else X
-        rank = partial(self._rank_rows, queries, X is None, n_hits)
-        rows = [
-            row for chunk in map_chunks(rank, range(len(queries)), self.n_jobs) for row in chunk
-        ]
-        indices = np.array(rows, np.intp).reshape(len(queries), n_hits)
-        stored = self._embedded.vectors
-        distances = [1 - stored[row] @ v for v, row in zip(queries.vectors, indices, strict=True)]
-        return np.maximum(distances, 0, dtype=float), indices
-
-    def _rank_rows(
-        self, queries: Embedded, is_stored: bool, n_hits: int, rows: Sequence[int]
-    ) -> list[list[int]]:
-        ranked = []
-        for row in rows:
-            left_out = [row] if is_stored else []
-            vector = queries.vectors[[row]]
-            alike = rank_without(self.estimator_, vector, max(n_hits, N_ALIKE), left_out)[1][0]
-            with open_picture(queries.images[row], row) as picture:
-                query = MatchQuery.of(picture)
-            nearest = partial(self._nearest, left_out)
-            hits = matches_first([query], alike.tolist(), self._stored, left_out, n_hits, nearest)
-            ranked.append(list(hits))
-        return ranked
-
-    def _nearest(self, left_out: list[int], views: list[Any]) -> tuple[np.ndarray, np.ndarray]:
-        vectors = np.stack([self._embedded.embedding.describe(view) for view in views])
-        return nearest_without(self._retriever, vectors, left_out)
-
-
-class _InMemory:
-    def __init__(self, images: list[tuple[Features, bytes]]) -> None:
-        self._features, self.n_images = [features for features, _ in images], len(images)
-        self._segments = in_segments(dict(enumerate(self._features)))
-        self._by_digest: dict[bytes, list[int]] = {}
-        for image, (_, digest) in enumerate(images):
-            self._by_digest.setdefault(digest, []).append(image)
-
-    def __contains__(self, image: int) -> bool:
-        return image < self.n_images
-
-    def features(self, image: int) -> Features:
-        return self._features[image]
-
-    def with_digest(self, digest: bytes) -> list[int]:
-        return self._by_digest.get(digest, [])
-
-    def lengths(self, words: np.ndarray) -> np.ndarray:
-        return np.sum([segment.lengths(words) for segment in self._segments.values()], axis=0)
-
-    def look_up(self, words: np.ndarray) -> Iterator[tuple[int, Segment]]:
-        return ((number, segment.look_up(words)) for number, segment in self._segments.items())
+    def _search(
+        self, queries: Embedded, is_stored: bool, n_hits: int, positions: Sequence[int]
+    ) -> list[list[tuple[int, float]]]:
+        embedding, distinct = self._embedded.embedding, self._distinct
+        engine = Engine(
+            self.estimator_,
+            self._retriever,
+            unit=1.0,
+            embed=lambda views: np.stack([embedding.describe(np.asarray(view)) for view in views]),
+            inverted=self._inverted,
+            features=lambda row: Features.from_bytes(self._features[row]),
+            rows_with=lambda digest: [distinct.row_of[digest]] if digest in distinct.row_of else [],
+        )
+        found = []
+        for position in positions:
+            with open_picture(queries.images[position], position) as picture:
+                query = MatchQuery(picture)
+            is_alone = is_stored and len(distinct.positions[distinct.rows[position]]) == 1
+            left_out = [distinct.rows[position]] if is_alone else []
+            vector = queries.vectors[[position]]
+            hits = engine.search(vector, vector[:0], [query], n_hits, left_out, embedding.color)
+            found.append([(hit.row, hit.distance) for hit in hits])
+        return found
 
 
-def _features(images: Sequence[ImageSource]) -> list[tuple[Features, bytes]]:
+def _digests(images: Sequence[tuple[int, ImageSource]]) -> list[bytes]:
+    digests = []
+    for position, image in images:
+        with open_picture(image, position) as picture:
+            digests.append(picture.digest)
+    return digests
+
+
+def _features(images: Sequence[ImageSource]) -> list[bytes]:
+    """Return them packed, so that what searches unpack does not pile up."""
     found = []
     for image in images:
         with open_picture(image) as picture:
-            found.append((features_of(picture), picture.digest))
+            found.append(features_of(picture).to_bytes())
     return found

@@ -12,8 +12,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
 
 from .._validation import check_flag, check_integer
+from ..duplicates import saved_again
 from ..images import as_image_list
-from ..matching import copies_among
 from ..retrieval import (
     check_held_out,
     learns_from_labels,
@@ -99,8 +99,8 @@ def evaluate(
     groups : array-like of shape (n_samples,), default=None
         For a splitter that takes them, such as ``GroupKFold``.
     drop_copies : bool, default=True
-        Keep just one image of each set of duplicates, since a copy is a free hit. Copies may be
-        resized or re-saved; of vectors, only equal ones count. False keeps a published set whole.
+        Leave out an image that is an earlier one, resized or saved again, since it is a free hit.
+        Of vectors, only equal ones count. False keeps a published set whole.
     max_queries : int, default=None
         Draw no more queries than this from each split. Each ranks the whole collection.
     random_state : int, RandomState or None, default=0
@@ -182,7 +182,7 @@ def _as_rows(X: Any) -> Any:
 
 def _copies(X: Any, are_distances: bool, n_jobs: int | None) -> list[int]:
     if isinstance(X, list):
-        return sorted(i for group in copies_among(X, n_jobs) for i in sorted(group)[1:])
+        return saved_again(X, n_jobs)
     if are_distances:  # Between copies, they may be 0 only to within rounding.
         return np.flatnonzero(np.tril(1e-6 * X.max() >= X, -1).any(axis=1)).tolist()
     return np.setdiff1d(np.arange(len(X)), np.unique(X, axis=0, return_index=True)[1]).tolist()

@@ -1,6 +1,6 @@
 """Exact search, re-ranking, and ranked hits from a fitted pipeline."""
 
-from ._base import Ranker, nearest_without, rank_without
+from ._base import Ranker, rank_without
 from .feedback import combine_queries, retrieve_like
 from .graph import GraphReRanker
 from .knn import KNNReRanker
@@ -18,7 +18,6 @@ __all__ = [
     "check_held_out",
     "combine_queries",
     "learns_from_labels",
-    "nearest_without",
     "precision_sums",
     "rank_without",
     "ranked_labels",

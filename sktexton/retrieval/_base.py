@@ -185,13 +185,6 @@ def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Collection[int])
     return hits[0][:, :n_hits], hits[1][:, :n_hits]
 
 
-def nearest_without(ranker: Any, queries: np.ndarray, exclude: Collection[int]) -> Hits:
-    """Return the distance and the index of each query's first hit that is not excluded."""
-    distances, indices = ranker.kneighbors(queries, 1 + len(exclude))
-    first = np.arange(len(queries)), np.isin(indices, list(exclude)).argmin(axis=1)
-    return distances[first], indices[first]
-
-
 def promote(distances: np.ndarray, bonus: np.ndarray) -> np.ndarray:
     """Return the order by distance less a bonus, which is in units of the distances' spread."""
     finite = np.where(np.isfinite(distances), distances, np.nan)

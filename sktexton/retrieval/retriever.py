@@ -89,6 +89,12 @@ class Retriever(VectorRanker):
             _check_distances(self.vectors_)
         return self
 
+    def distances_to(self, query: np.ndarray, rows: list[int]) -> np.ndarray:
+        """Return the distances from a query of shape (1, n_features) to some stored vectors."""
+        query = query.astype(self.vectors_.dtype, order="C")
+        distances, order = search(query, self.vectors_[rows], len(rows), self._metric, 1)
+        return distances[0, np.argsort(order[0])]
+
     def _check_signs(self, X: np.ndarray) -> None:
         if self._metric.name in HISTOGRAM_METRICS and X.min() < 0:
             raise ValueError(f"Negative values in data: metric={self.metric!r} is for histograms.")

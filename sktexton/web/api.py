@@ -6,9 +6,9 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 
 from ..index import Item
+from ..reports import hit_as_json, hits_as_csv
 from .arguments import GROUPS_A_PAGE, Page, Search, pictures_asked
 from .collection import collection
-from .text import hit_as_json, hits_as_csv
 
 api = Blueprint("api", __name__, url_prefix="/api")
 
@@ -50,7 +50,7 @@ def upload() -> Any:
 def search() -> Any:
     if request.args.get("format", "json") not in ("json", "csv"):
         abort(400, "format must be json or csv.")
-    found = Search.asked().run()
+    found = Search.asked().run()[0]
     if request.args.get("format") == "csv":
         saved = {"Content-Disposition": "attachment; filename=hits.csv"}
         return Response(hits_as_csv([hit for hit, _ in found]), headers=saved, mimetype="text/csv")

@@ -7,8 +7,8 @@ from typing import Self
 from flask import abort, request
 
 from ..index import Hit, Item
+from ..reports import parse_box
 from .collection import collection, source_of
-from .text import parse_box
 from .uploads import Upload
 
 N_HITS, MOST_HITS = 48, 1000
@@ -74,7 +74,8 @@ class Search:
             integer("n", N_HITS, MOST_HITS),
         )
 
-    def run(self) -> list[tuple[Hit, Item]]:
+    def run(self) -> tuple[list[tuple[Hit, Item]], str]:
+        """Return the hits, and what they leave out."""
         hits = collection().index.search(
             [source_of(self.query), *self.liked],
             self.n_hits,
@@ -83,4 +84,4 @@ class Search:
             color=self.color,
         )
         items = collection().catalog.named(hit.id for hit in hits)
-        return [(hit, items[hit.id]) for hit in hits if hit.id in items]
+        return [(hit, items[hit.id]) for hit in hits if hit.id in items], hits.caveat

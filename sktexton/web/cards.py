@@ -5,10 +5,9 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from jinja2.filters import do_filesizeformat
 
-from ..index import Hit, Match
-from .text import printable
+from ..index import Match
+from ..reports import printable
 
 
 @dataclass(frozen=True)
@@ -38,21 +37,6 @@ class Card:
                     kept.append(start + (stop - start) * here / (here - there))
             points = np.reshape(kept, (-1, 2))
         return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-
-
-def hit_fact(hit: Hit) -> str:
-    if hit.match:
-        return f"{hit.match.n_points} points agree" if hit.match.n_points else "identical"
-    return f"distance {hit.distance:.3f}"
-
-
-def file_fact(size: tuple[int, int] | None, n_bytes: int | None) -> str:
-    dimensions = size and f"{size[0]}\N{MULTIPLICATION SIGN}{size[1]}"
-    return ", ".join(filter(None, [dimensions, do_filesizeformat(n_bytes) if n_bytes else None]))
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def _as_text(value: Any) -> Any:

@@ -1,14 +1,26 @@
 """One self-contained HTML page: sections of cards, each with its thumbnail inside it."""
 
 import base64
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 
 from ..images import ImageError, ImageSource
-from ..index import Hit, Match
-from .cards import TEMPLATE_OPTIONS, Card, count, file_fact, hit_fact
+from ..index import DuplicateSet, Hit, Match
+from ..reports import (
+    HEADINGS,
+    NO_MATCH,
+    count,
+    file_fact,
+    hit_fact,
+    member_fact,
+    set_title,
+    verdict_of,
+)
+from .cards import TEMPLATE_OPTIONS, Card
 from .thumbnails import make_thumbnail
 
 MOST_CARDS, MOST_IN_A_GROUP = 2000, 24  # A page of groups must stay small enough to open.
@@ -34,35 +46,49 @@ def inline_card(
 
 
 def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> list[Section]:
-    cards = [inline_card(str(h.path), h.id, str(h.rank), hit_fact(h), h.match) for h in hits]
-    matches, alike = [c for c in cards if c.match], [c for c in cards if not c.match]
+    cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
+    for hit in hits:
+        card = inline_card(str(hit.path), hit.id, str(hit.rank), hit_fact(hit), hit.match)
+        cards[verdict_of(hit)].append(card)
     sections = [Section("Query" if len(queries) == 1 else "Queries", queries)]
-    if matches:
-        sections.append(Section("Matches", matches, "The very same thing, outlined where it lies."))
-    elif is_matching:
-        sections.append(
-            Section("No match", [], "No picture was found to show the very same thing.")
-        )
-    if alike or not hits:
-        note = "" if alike else "The folder holds no other picture."
-        sections.append(Section("Look-alikes", alike, note))
-    return sections
+    if is_matching and not (cards["match"] or cards["likely"]):
+        sections.append(Section(NO_MATCH[0], [], NO_MATCH[1]))
+    sections += [
+        Section(title, cards[key], note) for key, (title, note) in HEADINGS.items() if cards[key]
+    ]
+    return (
+        sections
+        if hits
+        else [*sections, Section("Look-alikes", [], "The folder holds no other picture.")]
+    )
 
 
-def group_sections(folder: Path, groups: list[list[Path]], are_copies: bool) -> list[Section]:
-    first = "Best" if are_copies else "Typical"
+def group_sections(folder: Path, groups: list[list[Path]]) -> list[Section]:
+    def cards(paths: list[Path]) -> Iterator[Card]:
+        for i, path in enumerate(paths):
+            yield inline_card(path, path.relative_to(folder).as_posix(), "" if i else "Typical")
+
+    return _sections([(count(len(paths), "picture"), len(paths), cards(paths)) for paths in groups])
+
+
+def set_sections(sets: list[DuplicateSet]) -> list[Section]:
+    def cards(found: DuplicateSet) -> Iterator[Card]:
+        for i, member in enumerate(found.members):
+            label = "Best" if found.reason and not i else ""
+            yield inline_card(found[i], member.id, label, member_fact(member))
+
+    return _sections([(set_title(found), len(found), cards(found)) for found in sets])
+
+
+def _sections(groups: list[tuple[str, int, Iterable[Card]]]) -> list[Section]:
     sections: list[Section] = []
     n_cards = 0
-    for paths in groups:
+    for title, n_pictures, all_cards in groups:
         if n_cards >= MOST_CARDS:
             rest = count(len(groups) - len(sections), "more group")
             return [*sections, Section(rest, [], "The command prints them all.")]
-        cards = [
-            inline_card(path, path.relative_to(folder).as_posix(), first if i == 0 else "")
-            for i, path in enumerate(paths[:MOST_IN_A_GROUP])
-        ]
-        note = f"The first {len(cards)} are shown." if len(cards) < len(paths) else ""
-        title = f"{len(paths):,} copies" if are_copies else count(len(paths), "picture")
+        cards = list(islice(all_cards, MOST_IN_A_GROUP))
+        note = f"The first {len(cards)} are shown." if len(cards) < n_pictures else ""
         sections.append(Section(title, cards, note))
         n_cards += len(cards)
     return sections or [Section("None found", [])]

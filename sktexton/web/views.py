@@ -6,8 +6,9 @@ from typing import Any
 from flask import Blueprint, abort, render_template, url_for
 
 from ..index import Item
+from ..reports import HEADINGS, count, file_fact, hit_fact, verdict_of
 from .arguments import GROUPS_A_PAGE, MOST_HITS, PICTURES_A_PAGE, Page, Search, pictures_asked
-from .cards import Card, count, file_fact, hit_fact
+from .cards import Card
 from .collection import collection
 from .uploads import Upload
 
@@ -36,10 +37,11 @@ def browse() -> str:
 @views.get("/search")
 def search() -> str:
     asked = Search.asked()
-    cards = [
-        replace(_card(item), label=str(hit.rank), fact=hit_fact(hit), match=hit.match)
-        for hit, item in asked.run()
-    ]
+    found, caveat = asked.run()
+    cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
+    for hit, item in found:
+        card = replace(_card(item), label=str(hit.rank), fact=hit_fact(hit), match=hit.match)
+        cards[verdict_of(hit)].append(card)
     size = asked.query.size or collection().large_picture(asked.query.key).size
     url = url_for("api.picture", key=asked.query.key, large=1)
     return render_template(
@@ -47,9 +49,10 @@ def search() -> str:
         search=asked,
         query=replace(_card(asked.query), url=url, size=size),
         marks={"like": list(map(_card, asked.liked)), "unlike": list(map(_card, asked.unliked))},
-        matches=[card for card in cards if card.match],
-        alike=[card for card in cards if not card.match],
-        more=min(2 * asked.n_hits, MOST_HITS) if len(cards) == asked.n_hits < MOST_HITS else None,
+        cards=cards,
+        headings=HEADINGS,
+        caveat=caveat,
+        more=min(2 * asked.n_hits, MOST_HITS) if len(found) == asked.n_hits < MOST_HITS else None,
     )
 
 

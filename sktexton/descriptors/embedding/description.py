@@ -1,6 +1,7 @@
 """The description of one image, which depends on nothing else. Indexes store its codes."""
 
 import math
+import zlib
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.borders import content_box
-from ..._kernels.colors import N_COLORS, N_LEVELS, soft_colors
+from ..._kernels.colors import N_COLORS, soft_colors
 from ..._kernels.pooling import residuals, sum_by_texton
 from ..._kernels.resampling import blur, lanczos_taps, opponent_planes
 from ..._kernels.responses import cell_responses, halve
@@ -60,6 +61,13 @@ def vocabularies() -> list[Vocabulary]:
         return [Vocabulary(*(arrays[f"{b}_{part}"] for part in Vocabulary._fields)) for b in BLOCKS]
 
 
+@cache
+def version() -> str:
+    """Return what an index records of this description. The second part follows the textons."""
+    arrays = (array.tobytes() for vocabulary in vocabularies() for array in vocabulary)
+    return f"1-{zlib.crc32(b''.join(arrays)):08x}"
+
+
 def encode(picture: Picture, n_pixels: int = N_PIXELS) -> np.ndarray:
     """Return the N_CODES signed bytes that describe an open image."""
     picture.require(MIN_SIDE)
@@ -98,17 +106,6 @@ def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> list[np.ndarray]
     cells = cell_responses(planes)
     large = window_tiles(halve(cells), 1)
     return [window_tiles(cells, 2), large, pattern_tiles(large)]
-
-
-def is_grey(codes: np.ndarray) -> bool:
-    """Tell whether an image's colours stay the same when its channels change places."""
-    colors = codes[:N_COLORS].reshape(N_LEVELS, N_LEVELS, N_LEVELS).astype(int)
-    return bool(abs(colors - colors.transpose(1, 2, 0)).max() <= 1)
-
-
-def color_likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """Return the overlap of two images' colour histograms, from 0 to 1."""
-    return float(a[:N_COLORS] / 127 @ b[:N_COLORS] / 127)
 
 
 def to_vectors(codes: np.ndarray, color: bool) -> np.ndarray:

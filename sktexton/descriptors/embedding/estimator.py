@@ -12,7 +12,7 @@ from ..._validation import check_flag, check_integer, check_seed
 from ...images import MAX_PIXELS, ImageSource, Picture, as_image_list, open_picture
 from .._base import ImageTransformer
 from ..projection import NeighborProjection
-from .description import MIN_SIDE, N_CODES, N_PIXELS, encode, to_vectors
+from .description import MIN_SIDE, N_CODES, N_PIXELS, encode, to_vectors, version
 
 
 class TextonEmbedding(ImageTransformer):
@@ -78,6 +78,11 @@ class TextonEmbedding(ImageTransformer):
         self.n_pixels = n_pixels
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    @property
+    def version(self) -> str:
+        """What an index records, to notice a change of the description."""
+        return version()
 
     def check_parameters(self) -> None:
         check_integer(self.n_components, "n_components", 1)

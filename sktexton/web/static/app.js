@@ -32,7 +32,8 @@ async function fetchPage(url) {
 function focusKeeper() {
   const active = document.activeElement;
   if (!$("main").contains(active)) return () => {};
-  const peers = active.id ? `#${active.id}` : `main [data-do="${active.dataset.do}"]`;
+  const within = active.closest("#alike") ? "#alike" : "main"; // Sections above it come and go.
+  const peers = active.id ? `#${active.id}` : `${within} [data-do="${active.dataset.do}"]`;
   const place = $$(peers).indexOf(active);
   return () => ($$(peers)[place] ?? $$(peers).at(-1) ?? $("main")).focus({ preventScroll: true });
 }

@@ -1,0 +1,168 @@
+"""Which of two versions of a picture the other was made from, and why it seems so.
+
+The constants were chosen on copies of the samples, and checked on Wang and Batik300.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy.fft import dctn
+from scipy.ndimage import gaussian_filter
+
+from .colors import TO_YCBCR
+from .overlay import TILE, Loaded, Overlay, sample_tiles
+from .pixels import has_plain_margin
+
+SAME_SCALE = 0.03  # Zooms within this of 1 are none.
+# An enlargement has lost some of the finest detail of its source, and has little that is finer.
+# The bound on that is the second where the small one has so much more that it may be sharpened.
+LOST_DETAIL, SHARPENED, FINER_DETAIL = 1.02, 1.33, (0.3, 0.14)
+MUCH_MORE, MORE = 1.25, 1.03  # Ratios of information. Compression's noise can add the second.
+MORE_BLOCKY, BLOCKY = 1.06, 1.1  # A ratio of blockiness, and the blockiness that shows a JPEG.
+BLOCK = 7  # Pixels. In JPEG's own blocks of 8, a JPEG would seem to hold less than any copy of it.
+FAINT = 10.0  # Grey levels in a wave, under which it is little information.
+EXACT = 0.3  # Compressing one gives the other if no more than this share of their difference stays.
+SMALLER = 1.2
+
+
+class Preference(NamedTuple):
+    lead: float  # Above 0 for the first of the two, and under 0 for the second.
+    reason: str
+    is_slight: bool = False  # Nothing would be lost with the other.
+
+
+def preference(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Preference:
+    """Compare a with b, given a laid on b and b laid on a. The lead is 0 if nothing tells."""
+    return next(
+        (found for found in _tests(there, back, n_bytes) if found.lead), Preference(0, "", True)
+    )
+
+
+def _tests(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Iterator[Preference]:
+    a, b = there.original, there.copy
+    yield Preference(b.is_grey - a.is_grey, "in colour")
+    yield Preference(a.facts.is_transparent - b.facts.is_transparent, "has transparency")
+    yield Preference(a.facts.is_deep - b.facts.is_deep, "more bits a pixel")
+    yield Preference(b.has_palette - a.has_palette if not there.is_resampled else 0, "more colours")
+    if abs(there.zoom - 1) > SAME_SCALE:
+        larger_on_smaller, sign = (there, 1) if there.zoom < 1 else (back, -1)
+        if _is_enlargement(larger_on_smaller):
+            yield Preference(-sign, "the same detail, not enlarged", True)
+        yield Preference(sign, "more detail")
+    if not there.layout.is_whole:
+        if 2 < there.angle % 90 < 88:
+            yield Preference(_plain_corners(b) - _plain_corners(a), "not tilted")
+        yield Preference(has_plain_margin(there) - has_plain_margin(back), "whole")
+    # Resampling softens, so each is measured as it lies on the other.
+    detail = np.sqrt(_information_ratio(there) / _information_ratio(back))
+    yield Preference(_sign(detail, MUCH_MORE), "more detail")
+    yield Preference(a.facts.n_tags - b.facts.n_tags, "has its camera data")
+    yield Preference(round(there.margin_share - back.margin_share, 2), "no margin", True)
+    yield Preference(
+        b.facts.is_for_the_web - a.facts.is_for_the_web, "not converted for the web", True
+    )
+    if not there.is_resampled:
+        yield Preference(_gives(there) - _gives(back), "less compressed")
+    if abs(detail - 1) > 0.004:  # Or else they have the same pixels, wherever the blocks lie.
+        blocks_a, blocks_b = _blockiness(a), _blockiness(b)
+        yield Preference(_sign(blocks_b / blocks_a, MORE_BLOCKY), "less compressed")
+        if min(blocks_a, blocks_b) > BLOCKY:  # Then a lossless one was made from some JPEG.
+            yield Preference(a.facts.is_lossy - b.facts.is_lossy, "less compressed")
+    yield Preference(_sign(detail, MORE), "more detail")
+    yield Preference(
+        _sign((n_bytes[1] + 1) / (n_bytes[0] + 1), SMALLER),
+        "the same detail in a smaller file",
+        True,
+    )
+    if there.angle > 45:
+        yield Preference(_top_light(a) - _top_light(b), "seems upright", True)
+
+
+def _sign(ratio: float, least: float) -> int:
+    return int(ratio > least) - int(ratio < 1 / least)
+
+
+def _blockiness(loaded: Loaded) -> float:
+    """Return the steps at the edges of JPEG's blocks, wherever those lie, over the mean step."""
+    ratios = []
+    for box in sample_tiles(loaded.image):
+        luma = np.asarray(loaded.image.crop(box).convert("L"), np.float32)
+        for plane in (luma, luma.T):
+            steps = np.minimum(abs(np.diff(plane)), 8).mean(axis=0)
+            by_place = steps[: len(steps) // 8 * 8].reshape(-1, 8).sum(axis=0) + 1
+            ratios.append(by_place.max() / by_place.mean())
+    return float(np.mean(ratios))
+
+
+def _samples(overlay: Overlay) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield, for some tiles of the copy, the luma of both pictures and where both are."""
+    for box in sample_tiles(overlay.copy.image):
+        images = overlay.laid(box), overlay.copy.image.crop(box)
+        ours, theirs = (np.asarray(image) @ TO_YCBCR[:, 0] for image in images)
+        yield ours, theirs, (overlay.depths(box) > 4) | overlay.layout.is_whole
+
+
+def _information_ratio(overlay: Overlay) -> float:
+    """Return how much more the original has than the copy, in the waves of small blocks."""
+    totals = np.ones(2)
+    for *planes, is_inside in _samples(overlay):
+        height, width = (side // BLOCK for side in is_inside.shape)
+        blocks = np.array([*planes, is_inside])[:, : BLOCK * height, : BLOCK * width]
+        blocks = blocks.reshape(3, height, BLOCK, width, BLOCK)
+        blocks = blocks.swapaxes(2, 3)[:, blocks[2].all(axis=(1, 3))]
+        waves = dctn(blocks[:2], axes=(2, 3), norm="ortho").reshape(2, -1, BLOCK**2)[..., 1:]
+        totals += np.log1p((waves / FAINT) ** 2).sum(axis=(1, 2))
+    return float(totals[0] / totals[1])
+
+
+def _is_enlargement(overlay: Overlay) -> bool:
+    """Tell whether the larger picture, which is laid on the smaller, was made from it."""
+    large, small = overlay.original, overlay.copy
+    if (
+        overlay.layout.is_whole
+        and overlay.inverse.turned_whole(Image.Resampling.NEAREST) == large.image
+    ):
+        return small.image.getcolors(1) is None  # Of a blank, the larger is as good.
+    in_both = in_large = 1e-3
+    for *planes, is_inside in _samples(overlay):
+        ours, theirs = ((plane - gaussian_filter(plane, 0.6))[is_inside] for plane in planes)
+        in_both, in_large = in_both + ours @ theirs, in_large + ours @ ours
+    if in_both < LOST_DETAIL * in_large:
+        return False
+    # A sharpened thumbnail has more of its finest detail too, but then the large one has finer.
+    left, top = (max(side - TILE, 0) // 2 for side in large.image.size)
+    middle = large.image.crop(
+        (left, top, large.image.width - left, large.image.height - top)
+    ).convert("F")
+    levels = [np.asarray(middle)]
+    for zoom in (overlay.zoom, overlay.zoom / 2):
+        size = max(round(middle.width * zoom), 1), max(round(middle.height * zoom), 1)
+        shrunk = middle.resize(size, Image.Resampling.LANCZOS)
+        levels.append(np.asarray(shrunk.resize(middle.size, Image.Resampling.LANCZOS)))
+    finer, finest = np.square(np.diff(levels, axis=0)).mean(axis=(1, 2))
+    return bool(finer < FINER_DETAIL[int(in_both > SHARPENED * in_large)] * finest)
+
+
+def _plain_corners(loaded: Loaded) -> bool:
+    """Tell whether all four corners have one colour, as after a tilt."""
+    (width, height), image = loaded.image.size, loaded.image
+    colors = [image.getpixel((x, y)) for x in (0, width - 1) for y in (0, height - 1)]
+    return bool(np.ptp(np.array(colors), axis=0).max() <= 6)
+
+
+def _gives(overlay: Overlay) -> bool:
+    """Tell whether the original, saved as the copy was, gives the copy."""
+    before = after = 0
+    for box in sample_tiles(overlay.copy.image):
+        seen = np.asarray(overlay.copy.image.crop(box), int)
+        before += abs(overlay.laid(box) - seen).sum()
+        after += abs(overlay.compressed(box) - seen).sum()
+    return bool(after <= EXACT * before)
+
+
+def _top_light(loaded: Loaded) -> int:
+    """Return how much brighter the top is than the bottom. Light mostly comes from above."""
+    top, _, bottom = np.asarray(loaded.image.resize((1, 3), Image.Resampling.BOX).convert("L"), int)
+    return int(top[0] - bottom[0])

@@ -1,0 +1,134 @@
+"""Sorts images into sets. "Is a copy of" does not chain, so each is checked against the first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from joblib import parallel_config
+from scipy.cluster.hierarchy import DisjointSet
+
+from .._threads import count_threads
+from ..images import ImageSource, map_chunks, open_picture
+from .candidates import alike_thumbnails, sharing_keypoints
+from .fingerprint import SIDE, Fingerprint
+from .pairs import Comparer, Relation, Subject
+
+MOST_THREADS = 2  # Each holds up to four whole pictures.
+Pair = tuple[int, int]
+
+
+class Found(NamedTuple):
+    """A set, by the positions of its images."""
+
+    first: int
+    others: dict[int, Relation]
+
+
+def find_sets(
+    subjects: list[Subject], similar: bool, n_jobs: int | None, n_kept: int | None = None
+) -> list[Found]:
+    """Return the sets of copies, or of similar pictures. A tie goes to the earlier subject.
+
+    With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
+    """
+    pairs = _candidates(subjects, n_kept)
+    linked = DisjointSet(np.unique(pairs).tolist())
+    for a, b in pairs:
+        linked.merge(a, b)
+    parts = defaultdict(list)
+    for pair in pairs:
+        parts[linked[pair[0]]].append(pair)
+    sort = partial(_sort_parts, subjects, similar, n_kept is not None)
+    # The subjects may read from an open index, which another process could not.
+    with parallel_config("threading"):
+        n_threads = min(count_threads(n_jobs), MOST_THREADS)
+        chunks = map_chunks(sort, list(parts.values()), n_threads, 16)
+        return [found for chunk in chunks for found in chunk]
+
+
+def saved_again(images: list[ImageSource], n_jobs: int | None) -> list[int]:
+    """Return the positions of the images that are an earlier one, only resized or saved again."""
+    read = [each for chunk in map_chunks(_read, list(enumerate(images)), n_jobs) for each in chunk]
+    firsts = sorted({digest: i for i, (digest, _) in reversed(list(enumerate(read)))}.values())
+    copies = set(range(len(images))) - set(firsts)
+    subjects = [Subject(read[i][1], None, images[i]) for i in firsts]
+    for first, others in find_sets(subjects, False, n_jobs):
+        same = [first, *(i for i, relation in others.items() if "grey" not in relation.differences)]
+        copies.update(firsts[i] for i in sorted(same)[1:])
+    return sorted(copies)
+
+
+def _read(images: Sequence[tuple[int, ImageSource]]) -> list[tuple[bytes, Fingerprint]]:
+    found = []
+    for position, image in images:
+        with open_picture(image, position) as picture:
+            found.append((picture.digest, Fingerprint.of(picture, 256 * 256)))
+    return found
+
+
+def _candidates(subjects: list[Subject], n_kept: int | None) -> list[Pair]:
+    thumbnails = np.reshape([s.fingerprint.thumbnail for s in subjects], (-1, SIDE, SIDE, 3))
+    everyone = np.arange(len(subjects))
+    asking, offered = (everyone, everyone) if n_kept is None else np.split(everyone, [n_kept])[::-1]
+    features = (subject.read_features() for subject in subjects)
+    # These 32 bits of a code are those that a mirror leaves alone.
+    keys = (each.points["code"][:, 0] if each else np.empty(0, np.uint32) for each in features)
+    found = [
+        alike_thumbnails(thumbnails, asking, offered),
+        sharing_keypoints(keys, None if n_kept is None else everyone < n_kept),
+    ]
+    return list(dict.fromkeys(map(tuple, np.sort(np.vstack(found), axis=1).tolist())))
+
+
+def _sort_parts(
+    subjects: list[Subject], similar: bool, must_lead: bool, parts: Sequence[list[Pair]]
+) -> list[Found]:
+    comparer = Comparer(subjects)
+
+    def as_similar(a: int, b: int, must_lead: bool = False) -> Relation | None:
+        larger = max(a, b, key=lambda i: (np.prod(subjects[i].fingerprint.size), i == a))
+        return Relation(a if must_lead else larger, "", ()) if comparer.are_similar(a, b) else None
+
+    relate = cache(as_similar if similar else comparer.relation)
+    return [
+        found for pairs in parts for found in (_against if must_lead else _among)(pairs, relate)
+    ]
+
+
+def _against(pairs: list[Pair], relate: Callable[..., Relation | None]) -> Iterable[Found]:
+    sets: dict[int, Found] = {}
+    placed = set()
+    for kept, other in pairs:
+        if other not in placed and (relation := relate(kept, other, True)):
+            sets.setdefault(kept, Found(kept, {})).others[other] = relation
+            placed.add(other)
+    return sets.values()
+
+
+def _among(pairs: list[Pair], relate: Callable[..., Relation | None]) -> list[Found]:
+    """Merge two sets if the first of one is a copy of the other's. Then check all the members."""
+    members = {i: [i] for pair in pairs for i in pair}
+    first_of = {i: i for i in members}
+    for pair in pairs:
+        a, b = sorted(first_of[i] for i in pair)
+        if a != b and (relation := relate(a, b)):
+            first, second = (a, b) if relation.original == a else (b, a)
+            first_of |= dict.fromkeys(members[second], first)
+            members[first] += members.pop(second)
+    sets, strays = [], set()
+    for first, group in members.items():
+        others = {}
+        for other in group[1:]:
+            relation = relate(*sorted((first, other)))
+            if relation and relation.original != first:
+                relation = relate(first, other, True)
+            if relation:
+                others[other] = relation
+            else:
+                strays.add(other)
+        sets += [Found(first, others)] if others else []
+    # Those that came in through a member which has lost its place may be copies of each other.
+    left = [pair for pair in pairs if strays.issuperset(pair)]
+    return sets + (_among(left, relate) if left else [])

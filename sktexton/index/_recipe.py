@@ -1,0 +1,324 @@
+"""How a descriptor splits into a fixed description of each image and an adaptation to the whole.
+
+This is the only file of the index that knows one descriptor from another.
+"""
+
+import copy
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.preprocessing import normalize, scale
+
+import sktexton
+
+from .._validation import check_choice
+from ..descriptors import (
+    IIFWeighter,
+    ImageTransformer,
+    NeighborProjection,
+    TCMTransformer,
+    TextonEmbedding,
+    TFIIFTransformer,
+)
+from ..descriptors.embedding import N_CODES, encode, to_vectors
+from ..images import ImageError, Picture
+from ..pipelines import METHODS, working_area
+from ..retrieval import Retriever
+from ._errors import IndexFileError, OutdatedError
+from .storage.arrays import COLOR, PATTERN
+from .storage.images import Record
+
+Method = str | ImageTransformer
+DEFAULT_METHOD = "embedding"
+AREA_DRIFT = 1.25  # How far the median area may move before a working size of "auto" follows it.
+UNRECORDED = "n_jobs", "verbose"  # They change no value.
+# These depend on all the vectors, so a stored graph could not follow them.
+LEARNED_METRICS = "seuclidean", "se", "s", "mahalanobis", "mahal", "mah"
+
+
+class Recipe:
+    """A descriptor whose descriptions are the vectors. It is None where it is not to be had."""
+
+    views: tuple[str, ...] = (COLOR,)
+    sees_color = True
+
+    def __init__(self, record: Record, descriptor: Any) -> None:
+        self.record, self.descriptor = record, descriptor
+
+    @property
+    def name(self) -> str:
+        return self.record.method or self.record.descriptor
+
+    @property
+    def graph_helps(self) -> bool:
+        is_tcm = self.record.descriptor == TCMTransformer.__name__
+        return not is_tcm and self.record.metric not in LEARNED_METRICS
+
+    @property
+    def is_outdated(self) -> bool:
+        """Tell whether it is one of sktexton's own, of another version."""
+        return self.descriptor is None and _built_in(self.record) is not None
+
+    def require(self, file: Path) -> None:
+        """Raise an error that says what to do, unless more images can be described."""
+        if self.is_outdated:
+            raise OutdatedError(
+                f"The index {str(file)!r} was made by another version of {self.record.descriptor}, "
+                "so its images must be described again. Run `sktexton index FOLDER` with the files "
+                "in reach and the right to write, or add a store's images to a new one."
+            )
+        if self.descriptor is None:
+            raise IndexFileError(
+                f"The index {str(file)!r} was made by {_spelt(self.record)}. Pass that as "
+                "ImageIndex's method: an index holds no code."
+            )
+
+    def resized(self, areas: Callable[[], Collection[int]]) -> "Recipe | None":
+        """Return another recipe if the images have come to be of quite another size."""
+        if (
+            self.record.parameters.get("n_pixels", "auto") != "auto"
+            or "fitted" in self.record.parameters
+        ):
+            return None
+        n_pixels = working_area(self.descriptor, areas())
+        if 1 / AREA_DRIFT <= n_pixels / (self.record.n_pixels or n_pixels) <= AREA_DRIFT:
+            return None
+        return _with(self.record._replace(n_pixels=n_pixels), self.descriptor)
+
+    def describe(self, picture: Picture) -> np.ndarray:
+        description = np.asarray(self.descriptor.describe_picture(picture)).astype("<f4")
+        if description.shape != (self.record.length,):
+            raise ValueError(
+                f"{self.record.descriptor} gave values of shape {description.shape}, and has "
+                f"{self.record.length} feature names."
+            )
+        if not np.isfinite(description).all():
+            raise ImageError(picture.name, f"{self.record.descriptor} gave NaN or infinity for it")
+        return description
+
+    def features(self, descriptions: np.ndarray, view: str) -> np.ndarray:
+        """Return what the view's adaptation takes."""
+        return descriptions
+
+    def adapter(self) -> Any:
+        """Return the unfitted adaptation, or None."""
+        return None
+
+    def sample(self, n_images: int) -> np.ndarray:
+        """Return the positions of the images that the adaptation learns from."""
+        return np.arange(n_images)
+
+    def learned_shapes(self, view: str) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each array that the adaptation learns."""
+        return {}
+
+    def unit(self, retriever: Retriever) -> float:
+        """Return the distance between unrelated images."""
+        rows = np.unique(np.linspace(0, retriever.n_samples_fit_ - 1, 16).astype(int)).tolist()
+        distances = np.array([retriever.distances_to(retriever.vectors_[[i]], rows) for i in rows])
+        apart = distances[np.isfinite(distances) & (distances > 0)]
+        return float(np.median(apart)) if len(apart) else 1.0
+
+    def directions(self, vectors: np.ndarray) -> np.ndarray:
+        """Return unit vectors, whose cosine is about 0 for unrelated images."""
+        return normalize(scale(np.arcsinh(vectors, dtype=float))).astype(np.float32)
+
+
+class WeightedRecipe(Recipe):
+    """TF-IIF: the descriptions are plain counts."""
+
+    def adapter(self) -> Any:
+        options = self.descriptor.smooth_iif, self.descriptor.sublinear_tf
+        return IIFWeighter(smooth_iif=options[0], sublinear_tf=options[1])
+
+    def learned_shapes(self, view: str) -> dict[str, tuple[int, ...]]:
+        return {"iif_": (self.record.length,)}
+
+
+class EmbeddingRecipe(Recipe):
+    views = COLOR, PATTERN
+
+    @property
+    def sees_color(self) -> bool:  # type: ignore[override]
+        return bool(self.descriptor.color)
+
+    def describe(self, picture: Picture) -> np.ndarray:
+        return encode(picture, self.descriptor.n_pixels)
+
+    def features(self, descriptions: np.ndarray, view: str) -> np.ndarray:
+        return to_vectors(descriptions, self.sees_color and view == COLOR)
+
+    def adapter(self) -> Any:
+        options = {"copy": False, "random_state": self.descriptor.random_state}
+        return (
+            NeighborProjection(self.descriptor.n_components, **options)
+            if self.descriptor.adapt
+            else None
+        )
+
+    def sample(self, n_images: int) -> np.ndarray:
+        return self.adapter().sample(n_images)
+
+    def learned_shapes(self, view: str) -> dict[str, tuple[int, ...]]:
+        n_features = self.features(np.ones((1, N_CODES), np.int8), view).shape[1]
+        width = min(self.descriptor.n_components, n_features)
+        return (
+            {"mean_": (n_features,), "projection_": (n_features, width)}
+            if self.descriptor.adapt
+            else {}
+        )
+
+    def unit(self, retriever: Retriever) -> float:
+        return 1.0 if self.record.metric == "cosine" else super().unit(retriever)
+
+    def directions(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors if self.descriptor.adapt else super().directions(vectors)
+
+
+class Choice:
+    """The method and the metric that a user asked for. Either may be None."""
+
+    def __init__(self, method: Method | None, metric: str | None) -> None:
+        self.name, self.metric, self.descriptor = None, metric, None
+        if isinstance(method, ImageTransformer):
+            self.descriptor = _checked(method)
+        else:
+            check_choice(method, "method, unless an ImageTransformer,", [*METHODS, None])
+            self.name = method
+        if metric is not None:
+            if not isinstance(metric, str) or metric == "precomputed":
+                raise ValueError(f"metric must be the name of a distance; got {metric!r}.")
+            Retriever(metric=metric).fit(np.eye(3))
+
+    def recipe_of(self, record: Record) -> Recipe:
+        """Return the recipe of stored descriptions. No name in the record is ever imported."""
+        if self.descriptor is not None and self._is_descriptor_of(record):
+            return _with(record, self.descriptor)
+        cls = _built_in(record)
+        try:
+            descriptor = cls(**record.parameters)  # type: ignore[misc]
+            descriptor.check_parameters()
+            recipe = _with(record, descriptor)
+            is_same = (
+                _new_record(descriptor, record.method, record.metric, record.n_pixels) == record
+            )
+        except (TypeError, ValueError):
+            is_same = False
+        return recipe if is_same else Recipe(record, None)
+
+    def check_same(self, record: Record, file: Path, with_name: bool) -> None:
+        """Refuse an index that something else made. A method's name matters only to a writer."""
+        if self.descriptor is not None and not self._is_descriptor_of(record):
+            asked = _spelt(_new_record(self.descriptor, None, "", None))
+        elif self.metric not in (None, record.metric):
+            asked = f"the metric {self.metric!r}"
+        elif with_name and self.name not in (None, record.method):
+            asked = self.name
+        else:
+            return
+        raise IndexFileError(
+            f"The index {str(file)!r} uses {_spelt(record)} with the metric {record.metric!r}, not "
+            f"{asked}. `update` changes a folder's method. A store has no files to read again, so "
+            "add its images to a new one."
+        )
+
+    def wanted(self, records: list[Record], areas: Callable[[], Collection[int]]) -> Recipe:
+        """Return the recipe to write with: a stored one if it is the same, or else a new one."""
+        name, descriptor, metric = self.name, self.descriptor, self.metric
+        latest = records[-1] if records else None
+        if descriptor is None and name is None:
+            name = latest.method if latest else DEFAULT_METHOD
+            if latest and name not in METHODS:
+                recipe = self.recipe_of(latest)
+                if recipe.descriptor is None and not recipe.is_outdated:
+                    return recipe
+                descriptor = recipe.descriptor or _built_in(latest)(**latest.parameters)  # type: ignore[misc]
+                metric = metric or latest.metric
+        if descriptor is None:
+            descriptor = METHODS[str(name)].descriptor()  # A name stands for today's defaults.
+        made = _new_record(
+            descriptor, name, metric or (METHODS[name].metric if name else "cosine"), None
+        )
+        for record in reversed(records):
+            ignored = {"method": record.method, "n_pixels": record.n_pixels}
+            if made._replace(**ignored, metric=metric or record.metric) == record:
+                return _with(record, descriptor)
+        n_pixels = descriptor.n_pixels_ if "fitted" in made.parameters else descriptor.n_pixels
+        if n_pixels == "auto":
+            n_pixels = working_area(descriptor, areas())
+        return _with(made._replace(n_pixels=n_pixels and int(n_pixels)), descriptor)
+
+    def _is_descriptor_of(self, record: Record) -> bool:
+        return _new_record(self.descriptor, record.method, record.metric, record.n_pixels) == record
+
+
+RECIPES: dict[type, type[Recipe]] = {
+    TextonEmbedding: EmbeddingRecipe,
+    TFIIFTransformer: WeightedRecipe,
+}
+
+
+def _with(record: Record, descriptor: Any) -> Recipe:
+    descriptor = copy.copy(descriptor)
+    descriptor.n_pixels_ = record.n_pixels
+    return RECIPES.get(type(descriptor), Recipe)(record, descriptor)
+
+
+def _built_in(record: Record) -> type | None:
+    cls = getattr(sktexton, record.descriptor) if record.descriptor in dir(sktexton) else None
+    return cls if isinstance(cls, type) and issubclass(cls, ImageTransformer) else None
+
+
+def _checked(descriptor: ImageTransformer) -> Any:
+    """Return a copy that is ready to describe. Later changes to the original do not reach it."""
+    cls = type(descriptor)
+    descriptor.check_parameters()
+    if cls in RECIPES or (
+        cls.fit is ImageTransformer.fit and cls.transform is ImageTransformer.transform
+    ):
+        return clone(descriptor)
+    if cls.transform is not ImageTransformer.transform:
+        raise ValueError(f"An index calls describe, so {cls.__name__} must not override transform.")
+    if not hasattr(descriptor, "n_pixels_"):
+        raise ValueError(f"{cls.__name__} learns in fit, and an index cannot fit it. Fit it first.")
+    return copy.deepcopy(descriptor)
+
+
+def _new_record(descriptor: Any, method: str | None, metric: str, n_pixels: int | None) -> Record:
+    cls = type(descriptor)
+    parameters = {
+        k: v for k, v in descriptor.get_params().items() if k.split("__")[-1] not in UNRECORDED
+    }
+    if cls not in RECIPES and cls.fit is not ImageTransformer.fit:
+        parameters["fitted"] = joblib.hash(
+            {k: v for k, v in vars(descriptor).items() if k[-1] == "_"}
+        )
+    # A user's class is known by its bare name, since a script and a module give it different paths.
+    is_own = getattr(sktexton, cls.__name__, None) is cls
+    name = cls.__name__ if is_own else f"user.{cls.__name__}"
+    dtype, length = (
+        ("i1", N_CODES) if cls is TextonEmbedding else ("<f4", len(descriptor.feature_names()))
+    )
+    parameters = json.loads(json.dumps(parameters, default=_as_json), parse_constant=str)
+    return Record(
+        method, name, str(descriptor.version), parameters, n_pixels, metric, dtype, length
+    )
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, BaseEstimator):  # Its parameters are listed too.
+        return type(value).__name__
+    return getattr(value, "__qualname__", None) or joblib.hash(value)
+
+
+def _spelt(record: Record) -> str:
+    parameters = ", ".join(f"{name}={value!r}" for name, value in sorted(record.parameters.items()))
+    text = f"{record.descriptor.removeprefix('user.')}({parameters}) of version {record.version}"
+    return f"{record.method}, which is {text}," if record.method else text

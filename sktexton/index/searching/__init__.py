@@ -1,0 +1,1 @@
+"""Answers from one state of an index. Nothing here writes."""

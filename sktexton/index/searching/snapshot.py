@@ -1,0 +1,149 @@
+"""What searches keep in memory of one state of an index."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+
+from ...matching import InvertedFile, features_versions
+from ...retrieval import GraphReRanker, Retriever
+from .._errors import DamagedDataError, EmptyIndexError
+from .._recipe import Choice, Recipe
+from .._results import Status
+from .._view import View
+from ..storage import files, images, segments
+from ..storage.arrays import PATTERN, Rows
+from ..storage.store import Store
+
+
+@dataclass
+class LoadedView:
+    """Its rankers are made on first use, which may compile, and so outside any transaction."""
+
+    view: View
+    rows: Rows
+    is_linked: bool
+    n_jobs: int | None
+
+    @cached_property
+    @config_context(assume_finite=True)
+    def retriever(self) -> Retriever:
+        return self.view.retriever(self.n_jobs).fit(self.rows.vectors)
+
+    @cached_property
+    @config_context(assume_finite=True)
+    def ranker(self) -> Any:
+        rows = self.rows
+        if not rows.neighbors.size or not self.view.wants_graph(len(rows.images)):
+            return self.retriever
+        if not self.is_linked or rows.positions(rows.neighbors).min() < 0:
+            rows = rows._replace(neighbors=rows.neighbors.copy(), distances=rows.distances.copy())
+            self.view.link(rows, self.n_jobs)
+        graph = rows.distances, rows.positions(rows.neighbors)
+        return GraphReRanker(self.view.retriever(self.n_jobs)).fit(rows.vectors, graph=graph)
+
+    @cached_property
+    def unit(self) -> float:
+        return self.view.recipe.unit(self.retriever)
+
+
+class Snapshot:
+    """Each part is loaded when first needed, from a store that is still at this revision."""
+
+    def __init__(self, store: Store, choice: Choice, n_jobs: int | None) -> None:
+        self.revision, self.n_jobs = store.get("revision"), n_jobs
+        self.views: dict[str, LoadedView] = {}
+        self.inverted: InvertedFile | None = None
+        self.is_damaged = False  # The file is, and could not be mended. This then does without.
+        self._names: tuple[np.ndarray, list[bytes]] | None = None
+        self._recipe: Recipe | None = None
+        self.status, records = Status(), images.records(store)
+        if records:
+            self._descriptor, record = next(iter(records.items()))
+            self._recipe = choice.recipe_of(record)
+            counts = files.counts(store, self._descriptor, features_versions())
+            lacking = tuple(files.undescribed(store, self._descriptor))
+            counts["searchable"] -= len(lacking)
+            with store.parsing("a setting"):
+                counts["pending"] = int(store.get("pending", 0))
+            if len(records) > 1:  # They have only the description that is to replace this one.
+                counts["pending"], lacking = counts["pending"] + len(lacking), ()
+            can_ignore_color = PATTERN in self._recipe.views
+            self.status = Status(
+                self._recipe.name, **counts, damaged=lacking, can_ignore_color=can_ignore_color
+            )
+
+    @property
+    def recipe(self) -> Recipe:
+        assert self._recipe is not None
+        return self._recipe
+
+    def load(self, store: Store, view: str | None, match: bool) -> None:
+        """Read the names, and a view and the inverted file if they are wanted."""
+        if not self.status.searchable:
+            raise EmptyIndexError(self._why_empty(store))
+        if self._names is None:
+            self._names = files.names_by_image(store)
+        if view is not None and view not in self.views:
+            if view not in self.recipe.views:
+                self.recipe.require(store.file)
+                raise ValueError(f"Ignoring colour needs the embedding, not {self.recipe.name}.")
+            self.views[view] = self._load_view(store, View(self._descriptor, self.recipe, view))
+        if match and view is not None and self.inverted is None:
+            rows = self.views[view].rows
+            stored = segments.invert_from(store, 0) if self.is_damaged else segments.load(store)
+            self.inverted = InvertedFile(
+                [(s, rows.positions(ids)) for s, ids in stored], len(rows.images)
+            )
+
+    def names_of(self, image: int) -> list[str]:
+        assert self._names is not None
+        ids, names = self._names
+        start, stop = ids.searchsorted(np.array([image, image + 1], np.int32))
+        return list(map(os.fsdecode, names[start:stop]))
+
+    def _load_view(self, store: Store, view: View) -> LoadedView:
+        try:
+            summary = view.arrays(store).summary()
+            rows = view.arrays(store).rows(summary)
+            view.load_adapter(store)
+            if not len(rows.images):
+                raise DamagedDataError(f"The index {str(store.file)!r} has lost its vectors.")
+            return LoadedView(view, rows, not summary.n_unlinked, self.n_jobs)
+        except DamagedDataError:
+            if not self.is_damaged:
+                raise
+        self.recipe.require(store.file)
+        by_name = images.searchable(store, self._descriptor)
+        damaged = view.damaged(store, by_name)
+        names = {name for image in damaged for name in self.names_of(image)} - {
+            *self.status.damaged
+        }
+        searchable, lacking = (
+            self.status.searchable - len(names),
+            (*self.status.damaged, *sorted(names)),
+        )
+        self.status = replace(self.status, searchable=searchable, damaged=lacking)
+        if not searchable:
+            raise EmptyIndexError(self._why_empty(store))
+        ids, vectors, *_ = view.fit(store, by_name[~np.isin(by_name, damaged)])
+        return LoadedView(
+            view, Rows.unlinked(ids, vectors, view.wants_graph(len(ids))), False, self.n_jobs
+        )
+
+    def _why_empty(self, store: Store) -> str:
+        name, status = repr(str(store.file)), self.status
+        if status.missing:
+            return (
+                f"The files of the index {name} are out of reach. Bring them back and run "
+                "`sktexton index FOLDER`, or add --prune to drop them."
+            )
+        if status.damaged:
+            return f"No image of the index {name} can be searched. {status.caveat(False)}"
+        message = f"The index {name} holds no images{' yet' if status.pending else ''}."
+        if patterns := store.get("exclude"):
+            message += f" It excludes {patterns}, until `sktexton index FOLDER --reset-exclude`."
+        return message

@@ -1,0 +1,1 @@
+"""The index file: its tables, all the SQL, and the migrations."""

@@ -1,0 +1,156 @@
+"""Opens an index file, and brings it to the current format."""
+
+import os
+import sqlite3
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from .._errors import (
+    EmptyIndexError,
+    IndexBusyError,
+    IndexFileError,
+    ReadOnlyError,
+    damaged,
+    explain,
+)
+from .migrations import SCHEMAS, migrate
+from .schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_missing, statements_in
+from .store import WAIT_SECONDS, Store
+
+# A file's read lock is the process's. Threads whose reads overlapped would never let it go, and
+# would keep every other process from writing. So they take turns, and each read is short.
+_turns: dict[Path, threading.RLock] = defaultdict(threading.RLock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_turns.clear)
+
+
+class IndexFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # A converted copy of an old file that cannot be written, and the state that it is of.
+        self._copy: tuple[tuple[int, int], tempfile.TemporaryDirectory[str]] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return IndexFile, (self.path,)
+
+    @contextmanager
+    def writing(self, patience: float = 0.5) -> Iterator[Store]:
+        """Be the only writer, waiting so many seconds for another. Uncommitted work is undone."""
+        if not self.path.parent.is_dir():
+            raise IndexFileError(
+                f"Cannot write the index {str(self.path)!r}: its folder does not exist."
+            )
+        with _writing(self.path, self.path, patience) as store:
+            yield store
+
+    @contextmanager
+    def opened(self) -> Iterator[Store]:
+        """Connect, for any number of `transaction`s that only read."""
+        if not self.path.exists():
+            raise _absent(self.path)
+        with _connected(self.path, self.path) as store:
+            with transaction(store):
+                version = _version(store)
+            if version == 0:
+                raise _absent(self.path)
+            if version == FORMAT_VERSION:
+                yield store
+                return
+        with _connected(self._migrated(), self.path) as store:
+            yield store
+
+    @contextmanager
+    def reading(self) -> Iterator[Store]:
+        with self.opened() as store, transaction(store):
+            yield store
+
+    def _migrated(self) -> Path:
+        """Convert the file, or else a temporary copy of it. Return the one to read."""
+        with _turns[self.path]:
+            status = self.path.stat()
+            state = status.st_size, status.st_mtime_ns
+            if self._copy and self._copy[0] == state:
+                return Path(self._copy[1].name, "copy.db")
+            try:
+                with self.writing():
+                    return self.path
+            except (ReadOnlyError, IndexBusyError):
+                scratch = tempfile.TemporaryDirectory()
+            path = Path(scratch.name, "copy.db")
+            with _connected(self.path, self.path) as old, _connected(path, self.path) as new:
+                old.db.backup(new.db)
+            with _writing(path, self.path, 0):
+                self._copy = state, scratch
+            return path
+
+
+@contextmanager
+def transaction(store: Store) -> Iterator[None]:
+    """See one state of the file throughout. No writer can commit meanwhile, so be brief."""
+    with _turns[store.file]:
+        store.db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            store.db.rollback()
+
+
+@contextmanager
+def _writing(path: Path, name: Path, patience: float) -> Iterator[Store]:
+    with _connected(path, name) as store:
+        store.claim(patience)
+        version = _version(store)
+        if version == 0:
+            create_missing(store.db, STATEMENTS, FORMAT_VERSION)
+        elif version < FORMAT_VERSION:
+            migrate(store, version)
+            store.commit(stay=True)
+        # Rows wait in memory until the commit. In the file they would keep readers out.
+        store.db.execute(f"PRAGMA cache_spill = {2**31 - 1}")
+        yield store
+
+
+@contextmanager
+def _connected(path: Path, name: Path) -> Iterator[Store]:
+    # A plain path, since SQLite refuses the URI of a Windows share. It opens the file for writing
+    # where it may, which lets a reader roll back a killed writer's journal.
+    try:
+        db = sqlite3.connect(
+            path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        with closing(db):
+            db.execute("PRAGMA trusted_schema = OFF")
+            yield Store(db, name)
+    except sqlite3.Error as error:
+        raise explain(error, name) from error
+
+
+def _version(store: Store) -> int:
+    """Return the format, or 0 for an empty file."""
+    schema, file = statements_in(store.db), store.file
+    owner, version = store.one("PRAGMA application_id"), store.one("PRAGMA user_version")
+    # SQLite takes a file of one byte for an empty one, and would write over it.
+    if (schema, owner, version) == (set(), 0, 0) and file.stat().st_size != 1:
+        return 0
+    if owner == APPLICATION_ID and version > FORMAT_VERSION:
+        raise IndexFileError(
+            f"The index {str(file)!r} has the newer format {version}, and this sktexton reads "
+            f"formats up to {FORMAT_VERSION}. It was left untouched; upgrade sktexton."
+        )
+    # A user's own tables, indexes and views do no harm, since nothing here names them.
+    if owner != APPLICATION_ID or version not in SCHEMAS or not schema >= set(SCHEMAS[version]):
+        raise damaged(file, "its tables are not the expected ones")
+    if trigger := store.one("SELECT name FROM sqlite_master WHERE lower(type) = 'trigger'"):
+        raise IndexFileError(
+            f"The index {str(file)!r} has the trigger {trigger!r}, and sktexton runs nothing that "
+            "is in an index. Remove it with SQL's DROP TRIGGER."
+        )
+    return version
+
+
+def _absent(file: Path) -> EmptyIndexError:
+    return EmptyIndexError(f"There is no index at {str(file)!r} yet.")

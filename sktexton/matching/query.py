@@ -1,0 +1,84 @@
+"""A query for matching. It is not stored, so it can have more keypoints, and from more views."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from ..images import Picture
+from .features import MOST_ZOOM, WorkingCopy
+from .keypoints import Keypoints
+
+QUERY_POINTS = 2  # Times those of a stored image.
+# Keypoints bear a tilt of about 30 degrees. Views that are squeezed, each in one direction, undo a
+# greater one, as in Morel and Yu's ASIFT. They are also enlarged, which finds a small thing in a
+# scene. Tuned on half of the Grocery Store cartons.
+SQUEEZE, N_DIRECTIONS = 0.6, 4
+VIEW_ZOOM, VIEW_AREA, VIEW_POINTS = 1.6, 300_000, 900  # The most of each.
+LOOK_AREA = 4 * 160 * 106
+
+
+class MatchQuery:
+    def __init__(self, picture: Picture) -> None:
+        self.working = WorkingCopy(picture)
+        self.extent, self.digest = self.working.extent, picture.digest
+        self.small = Image.fromarray(picture.reduced(LOOK_AREA))
+        self._in_color: dict[float, Image.Image] = {}
+
+    @cached_property
+    def keypoints(self) -> Keypoints:
+        return Keypoints.of(self.working.grey, QUERY_POINTS * self.working.n_points)
+
+    @cached_property
+    def tilted_keypoints(self) -> Keypoints:
+        """Those of the squeezed views, with their frames brought back to the working copy."""
+        area = math.prod(self.extent.working_size)
+        zoom = min(VIEW_ZOOM, MOST_ZOOM / self.working.zoom, math.sqrt(VIEW_AREA / area))
+        zoom = max(zoom, 1)
+        width, height = (round(zoom * side) for side in self.extent.working_size)
+        enlarged = self.working.grey.resize((width, height), Image.Resampling.BICUBIC)
+        views = []
+        for angle in np.arange(N_DIRECTIONS) * np.pi / N_DIRECTIONS:
+            along = np.array([np.cos(angle), np.sin(angle)])
+            views.append(self._view(enlarged, np.eye(2) - (1 - SQUEEZE) * np.outer(along, along)))
+        return Keypoints.joined(views)
+
+    @cached_property
+    def all_keypoints(self) -> Keypoints:
+        return Keypoints.joined([self.keypoints, self.tilted_keypoints])
+
+    def in_color(self, shrink: float) -> Image.Image:
+        """Return the working copy at about this fraction of its size. Few sizes are ever made."""
+        shrink = max(2 ** (round(2 * math.log2(shrink)) / 2), 1)
+        if shrink not in self._in_color:
+            self._in_color[shrink] = self.working.in_color(shrink)
+        return self._in_color[shrink]
+
+    def turned(self, degrees: float) -> Image.Image:
+        """Return a small copy that is turned, and cut square if it would have empty corners."""
+        if degrees % 90 == 0:
+            return self.small.rotate(degrees, expand=True)
+        turn, (width, height) = math.radians(degrees), self.small.size
+        side = max(min(width, height) / (abs(math.cos(turn)) + abs(math.sin(turn))), 4)
+        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+        return self.small.rotate(degrees, Image.Resampling.BILINEAR).crop(box)
+
+    def _view(self, grey: Image.Image, squeeze: np.ndarray) -> Keypoints:
+        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * grey.size @ squeeze.T
+        width, height = np.ceil(np.ptp(corners, axis=0)).astype(int)
+        if width * height > 3 * grey.width * grey.height:  # A thin strip, squeezed aslant.
+            width = height = 1
+        back = np.linalg.inv(squeeze) @ np.column_stack([np.eye(2), corners.min(axis=0)])
+        view = grey.transform(
+            (width, height),
+            Image.Transform.AFFINE,
+            back.ravel().tolist(),
+            Image.Resampling.BILINEAR,
+            fillcolor=128,
+        )
+        found = Keypoints.of(view, max(VIEW_POINTS, self.working.n_points))
+        back *= np.divide(self.extent.working_size, grey.size)[:, None]
+        frames = back[:, :2] @ found.frames
+        frames[:, :, 2] += back[:, 2]
+        return Keypoints(frames, found.codes, found.bit_weights)

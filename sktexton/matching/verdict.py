@@ -1,0 +1,117 @@
+"""The verdict: whether the evidence is enough to say that two images show the very same thing.
+
+Four questions must each get a yes, from a logistic regression on a few measures:
+
+1. Do the pictures line up, by more than chance or a common motif would give?
+2. Is there no part that plainly differs, such as the photo in a shared frame?
+3. Are they as alike, in detail and in colour, as one thing is in two photos?
+4. Are the colours the same, but for the light?
+
+examples/make_verdict.py fits their weights, which are in verdict.json, to generated pairs.
+
+Then the siblings have a say: other stored images that line up with the query too. What they share
+with an image counts for nothing, so the query must agree with it where they differ from it.
+"""
+
+import json
+import math
+from collections.abc import Iterable
+from enum import Enum
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+from scipy.special import expit
+
+from .evidence import Evidence
+
+QUESTIONS = {
+    "lines_up": ["points", "unique_points", "exactness"],
+    "nothing_differs": ["plain_difference"],
+    "same_thing": ["exactness", "color_difference"],
+    "same_colors": ["color_difference"],
+}
+# The rest were chosen on half of the Grocery Store cartons, and on generated cards and bills.
+CONFIRMED, LIKELY = 0.3, 0.05  # The least probability of all four answers.
+FEWEST_POINTS = 3.5  # A smaller consensus is not worth a verdict.
+# Past these, a measure says nothing new. A frame can have any number of points, all exact.
+MOST_POINTS, MOST_EXACTNESS, LEAST_COLOR_DIFFERENCE = 60, 2.5, 0.3
+LEAST_COVERAGE = 0.25  # Of either picture. Two corners can share a logo and nothing else.
+N_SIBLINGS, SIBLING_SHARE = 4, 0.2  # The most that are asked, and the consensus that each needs.
+TELLING_CELLS = 2.0  # An image differs from a sibling if so many cells do.
+# The query needs the first share of those cells, and then the second or a lead in evidence.
+TELLING_SHARE, SURE_SHARE, LEAD = 0.45, 0.9, 1.2
+RIM_WEIGHT = 0.2  # Of a cell outside the part that agrees, where a hand or another face may be.
+COLOR_MARGIN = 0.06  # A sibling whose colours fit better by this much is the right colourway.
+
+
+class Verdict(Enum):
+    MATCH = "match"
+    LIKELY = "likely"
+    NO = "no"
+
+
+def judge(evidence: Evidence, others: Iterable[Evidence], color: bool) -> Verdict:
+    """``others`` is the evidence on other stored images for the same query, the largest first."""
+    if evidence.consensus < FEWEST_POINTS:
+        return Verdict.NO
+    values = measures(evidence, color)
+    probability = min(answer(question, values) for question in QUESTIONS)
+    if probability < LIKELY:
+        return Verdict.NO
+    is_sure = probability >= CONFIRMED and evidence.coverage >= LEAST_COVERAGE
+    least = max(SIBLING_SHARE * min(evidence.consensus, MOST_POINTS), FEWEST_POINTS)
+    siblings = [other for other in others if other is not evidence and other.consensus >= least]
+    for sibling in siblings[:N_SIBLINGS]:
+        if (share := _telling_share(evidence, sibling)) is not None:
+            if share < TELLING_SHARE:
+                return Verdict.NO
+            is_sure &= share >= SURE_SHARE or evidence.strength(color) > LEAD * sibling.strength(
+                color
+            )
+        is_sure &= not (color and _has_better_colors(sibling, evidence))
+    return Verdict.MATCH if is_sure else Verdict.LIKELY
+
+
+def measures(evidence: Evidence, color: bool = True) -> dict[str, float]:
+    agreement = evidence.agreement
+    exactness = -math.log(1.01 - agreement.best_correlation)
+    # A difference is plain if the rest is exact. In a rough photo, it may be glare or a fold.
+    plainness = min(exactness, MOST_EXACTNESS)
+    return {
+        "points": math.log(min(evidence.consensus, MOST_POINTS)),
+        "unique_points": evidence.alignment.unique_share,
+        "exactness": exactness,
+        "plain_difference": plainness * math.sqrt(agreement.enclosed_difference),
+        "color_difference": max(evidence.color_difference(color), LEAST_COLOR_DIFFERENCE),
+    }
+
+
+def answer(question: str, values: dict[str, float]) -> float:
+    """Return the probability of a yes."""
+    weights = _weights()[question]
+    total = sum(weights[name] * values[name] for name in QUESTIONS[question])
+    return float(expit(weights["intercept"] + total))
+
+
+def _has_better_colors(sibling: Evidence, evidence: Evidence) -> bool:
+    ours, theirs = evidence.agreement, sibling.agreement
+    least = max(theirs.color_difference + COLOR_MARGIN, LEAST_COLOR_DIFFERENCE)
+    return theirs.share > 0.8 * ours.share and ours.color_difference > least
+
+
+def _telling_share(evidence: Evidence, sibling: Evidence) -> float | None:
+    """Return how much the query has of what tells an image from a sibling, if that is in doubt."""
+    agreement = evidence.agreement
+    if agreement.differs.sum() < TELLING_CELLS / 2:  # It has all that there is.
+        return None
+    telling = evidence.agreement_with(sibling).differs * agreement.area
+    telling *= np.where(agreement.is_enclosed, 1, RIM_WEIGHT)
+    if telling.sum() < TELLING_CELLS:
+        return None
+    return float(np.average(1 - agreement.shortfall, weights=telling))
+
+
+@cache
+def _weights() -> dict[str, dict[str, float]]:
+    return json.loads(files(__package__).joinpath("verdict.json").read_text("utf-8"))

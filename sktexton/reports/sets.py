@@ -1,0 +1,50 @@
+"""Sets of copies, or of similar pictures."""
+
+from typing import TYPE_CHECKING, Any
+
+from .text import as_csv, file_fact, path_cell, printable
+
+if TYPE_CHECKING:
+    from ..index import DuplicateSet, Member
+
+COLUMNS = "set", "role", "path", "width", "height", "bytes", "date", "identical_to", "note"
+
+
+def set_title(found: "DuplicateSet") -> str:
+    if not found.reason:
+        return f"{len(found):,} similar pictures"
+    return f"{len(found):,} copies. Keep the first: {found.reason}"
+
+
+def member_fact(member: "Member") -> str:
+    date = f"{member.date:%Y-%m-%d %H:%M}" if member.date else ""
+    facts = ", ".join(filter(None, [file_fact(member.size, member.n_bytes), date]))
+    note = (
+        f"identical to {member.identical_to}"
+        if member.identical_to
+        else ", ".join(member.differences)
+    )
+    return "; ".join(filter(None, [facts, note]))
+
+
+def sets_as_text(sets: "list[DuplicateSet]") -> str:
+    blocks = []
+    for number, found in enumerate(sets, 1):
+        paths = [printable(str(path)) for path in found]
+        width = min(max(map(len, paths)), 60)
+        facts = (printable(member_fact(member)) for member in found.members)
+        lines = (f"  {path:<{width}}  {fact}" for path, fact in zip(paths, facts, strict=True))
+        blocks.append("\n".join([f"Set {number}: {set_title(found)}", *lines]))
+    return "\n\n".join(blocks)
+
+
+def sets_as_csv(sets: "list[DuplicateSet]", spare_only: bool = False) -> bytes:
+    rows: list[Any] = [COLUMNS]
+    for number, found in enumerate(sets, 1):
+        for i, member in list(enumerate(found.members))[spare_only:]:
+            role = "similar" if not found.reason else "copy" if i else "keep"
+            note = ", ".join(member.differences) if i else found.reason
+            twin = path_cell(member.identical_to) if member.identical_to else ""
+            facts = *(member.size or ("", "")), member.n_bytes, member.date
+            rows.append([number, role, path_cell(str(found[i])), *facts, twin, note])
+    return as_csv(rows)

@@ -1,0 +1,54 @@
+"""A file name may hold anything, and must stay text on a terminal, a page or a spreadsheet."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+DIRECTION_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    """Spell out control codes, undecodable bytes and the marks that reverse a line's direction."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(character) in DIRECTION_OVERRIDES
+        else character
+        for character in text
+    )
+
+
+def parse_box(text: str) -> tuple[float, float, float, float]:
+    try:
+        left, top, right, bottom = map(float, text.replace(",", " ").split())
+    except ValueError:
+        raise ValueError(f"The box {text!r} is not four numbers, such as 0,0,200,100.") from None
+    return left, top, right, bottom
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def file_fact(size: tuple[int, int] | None, n_bytes: int | None) -> str:
+    from jinja2.filters import do_filesizeformat  # Slow to load, and a search prints no sizes.
+
+    dimensions = size and f"{size[0]}\N{MULTIPLICATION SIGN}{size[1]}"
+    return ", ".join(filter(None, [dimensions, do_filesizeformat(n_bytes) if n_bytes else None]))
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return UTF-8, with the byte order mark that Excel needs if a name is not ASCII."""
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def path_cell(path: str) -> str:
+    """Start with ./ a path that a spreadsheet would take for a formula. It names the same file."""
+    path = printable(path)
+    return f"./{path}" if unicodedata.normalize("NFKC", path).lstrip()[:1] in "=+-@" else path

@@ -1,0 +1,157 @@
+"""Each part of the verdict has a case that only it refuses."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
+from scipy.ndimage import gaussian_filter
+from skimage import data
+
+from sktexton import ImageIndex, match_images
+from sktexton.matching import verdict
+
+PHOTOS = [
+    Image.fromarray(getattr(data, name)()).convert("RGB")
+    for name in ("cat", "coffee", "astronaut", "rocket")
+]
+
+
+def noise(seed, size, blur=3):
+    values = gaussian_filter(
+        np.random.default_rng(seed).normal(size=(*size[::-1], 3)), (blur, blur, 0.7)
+    )
+    return Image.fromarray(np.uint8(np.clip(128 + 50 * values / values.std(), 0, 255)))
+
+
+def card(art, box=(40, 40, 260, 220)):
+    image = noise(0, (300, 400))
+    image.paste(ImageOps.fit(art, (box[2] - box[0], box[3] - box[1])), box)
+    return image
+
+
+def bill(seed):
+    image, font = Image.new("RGB", (420, 560), "white"), ImageFont.load_default(17)
+    for line in range(18):
+        rng = np.random.default_rng([line, seed * (4 <= line < 12)])
+        words = ("".join(rng.choice(list("etaoinshrdlu"), rng.integers(2, 8))) for _ in range(7))
+        ImageDraw.Draw(image).text((20, 20 + 29 * line), " ".join(words), "black", font)
+    return image
+
+
+def hue_turned(image, steps):
+    hue, *rest = image.convert("HSV").split()
+    return Image.merge("HSV", [hue.point(lambda h: (h + steps) % 256), *rest]).convert("RGB")
+
+
+def snapped(image):
+    return image.rotate(9, Image.BICUBIC, expand=True, fillcolor="grey").point(lambda v: 0.85 * v)
+
+
+def matches(tmp_path, stored, query, **options):
+    store = ImageIndex(None, tmp_path / "i.db")
+    store.add(stored, list(map(str, range(len(stored)))))
+    hits = store.search([query], **options)
+    return hits, [hit.id for hit in hits if hit.match]
+
+
+@pytest.fixture
+def without(monkeypatch):
+    """Turn a guard off, to show that it was the one at work."""
+
+    def turn_off(name, value=None):
+        if value is None:
+            kept = {
+                question: names for question, names in verdict.QUESTIONS.items() if question != name
+            }
+            monkeypatch.setattr(verdict, "QUESTIONS", kept)
+        else:
+            monkeypatch.setattr(verdict, name, value)
+
+    return turn_off
+
+
+@pytest.mark.parametrize(
+    "pair", [(card(PHOTOS[0]), card(PHOTOS[1])), (bill(1), bill(2))], ids=["card", "bill"]
+)
+def test_a_part_that_plainly_differs_refuses(pair, without):
+    assert match_images(snapped(pair[0]), pair[0], color=False)
+    assert not match_images(*pair, color=False)
+    without("nothing_differs")
+    assert match_images(*pair, color=False)
+
+
+def test_another_colourway_matches_only_if_colour_is_ignored(without):
+    red, other = PHOTOS[1], hue_turned(PHOTOS[1], 128)
+    assert match_images(other, red, color=False)
+    assert match_images(other.convert("L"), red)
+    assert not match_images(other, red)
+    without("same_thing")
+    assert not match_images(other, red)
+    without("same_colors")
+    assert match_images(other, red)
+
+
+def test_a_shared_logo_on_unlike_things_is_no_match(without):
+    def packet(seed):
+        image = noise(seed, (300, 400))
+        image.paste(noise(0, (130, 130)), (80, 40))
+        return image
+
+    assert not match_images(packet(1), packet(2), color=False)
+    without("same_thing")
+    assert match_images(packet(1), packet(2), color=False)
+
+
+def test_a_common_motif_is_no_match(without):
+    def cloth(seed):
+        motif = np.tile(np.asarray(noise(0, (48, 48)), float), (6, 6, 1))
+        return Image.fromarray(np.uint8(0.75 * motif + 0.25 * np.asarray(noise(seed, (288, 288)))))
+
+    assert match_images(snapped(cloth(1)), cloth(1))
+    assert not match_images(cloth(1), cloth(2))
+    without("lines_up")
+    assert match_images(cloth(1), cloth(2))
+
+
+def test_two_corners_that_overlap_are_no_match(without):
+    whole = noise(1, (520, 520))
+    pair = whole.crop((0, 0, 320, 320)), whole.crop((200, 200, 520, 520))
+    assert not match_images(*pair)
+    without("LEAST_COVERAGE", 0)
+    assert match_images(*pair)
+
+
+def test_siblings_tell_which_small_part_matters(tmp_path, without):
+    cards = [card(photo, (100, 150, 190, 240)) for photo in PHOTOS]
+    assert match_images(cards[3], cards[0])  # On its own, that could be a sticker or a thumb.
+    assert matches(tmp_path, cards[:3], snapped(cards[1]))[1] == ["1"]
+    hits, found = matches(tmp_path, cards[:3], cards[3])
+    assert (found, hits[0].likely) == ([], False)
+    without("N_SIBLINGS", 0)
+    assert matches(tmp_path, cards[:3], cards[3])[1]
+
+
+def test_the_right_colourway_is_first_and_the_only_match(tmp_path, without):
+    ways = [hue_turned(PHOTOS[2], steps) for steps in (0, 16, 128)]
+    stored = [ways[0], ways[1].resize((200, 200)), ways[2]]  # The right one has the fewest points.
+    hits, found = matches(tmp_path, stored, snapped(ways[1]))
+    assert (hits[0].id, found) == ("1", ["1"])
+    assert sorted(matches(tmp_path, stored, snapped(ways[1]), color=False)[1]) == ["0", "1", "2"]
+    without("COLOR_MARGIN", 9)
+    assert matches(tmp_path, stored, snapped(ways[1]))[1] != ["1"]
+
+
+def test_many_copies_all_match(tmp_path):
+    copies = [PHOTOS[1].resize((300 + 3 * i, 200 + 2 * i)) for i in range(20)]
+    assert len(matches(tmp_path, [*copies, PHOTOS[0]], snapped(PHOTOS[1]), n_neighbors=30)[1]) == 20
+
+
+def test_a_first_hit_that_is_not_confirmed_is_likely(tmp_path):
+    query = PHOTOS[2].resize((300, 300)).filter(ImageFilter.GaussianBlur(1))
+    query.paste(noise(5, (150, 145), 9), (75, 80))
+    hits, found = matches(tmp_path, PHOTOS, query)
+    assert (hits[0].id, found, [hit.likely for hit in hits]) == (
+        "2",
+        [],
+        [True, False, False, False],
+    )
+    assert not matches(tmp_path, PHOTOS, data.immunohistochemistry())[0][0].likely
