@@ -93,7 +93,7 @@ def test_several_queries_and_unlike(folder):
 
     both = folder / "0/0.png", folder / "1/4.png"
     assert set(classes(*both, "-n", 6)) == {"0", "1"}
-    assert classes(*both, "--unlike", folder / "0/1.png", "-n", 3) == ["1"] * 3
+    assert classes(*both, "--unlike", folder / "0/1.png", "--no-match", "-n", 3) == ["1"] * 3
 
 
 def test_search_answers_while_another_process_writes(folder):
