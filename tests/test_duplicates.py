@@ -150,6 +150,33 @@ def test_different_pictures_are_no_copies(tmp_path, kind, suffix):
     assert names_in(tmp_path) == []
 
 
+def test_of_two_that_each_have_something_both_stay(tmp_path):
+    (
+        CAT.convert("L").save(tmp_path / "large.png"),
+        CAT.reduce(2).save(tmp_path / "colour.jpg", quality=90),
+    )
+    (
+        COFFEE.save(tmp_path / "lossless.png"),
+        COFFEE.save(tmp_path / "dated.jpg", quality=30, exif=exif()),
+    )
+    assert names_in(tmp_path) == []
+
+
+def test_a_lossless_original_beats_a_cmyk_jpeg(tmp_path):
+    (
+        COFFEE.save(tmp_path / "original.png"),
+        COFFEE.convert("CMYK").save(tmp_path / "a.jpg", quality=90),
+    )
+    assert names_in(tmp_path) == [["original.png", "a.jpg"]]
+
+
+def test_a_turned_symbol_is_another_symbol(tmp_path):
+    six = written(Image.new("RGB", (128, 128), "white"), "6", 100, "black", (35, 5))
+    for i, image in enumerate([six, six.rotate(180), ImageOps.mirror(six)]):
+        image.save(tmp_path / f"{i}.png")
+    assert names_in(tmp_path) == []
+
+
 def test_copies_of_plain_pictures_are_found(tmp_path):
     sprite = CAT.resize((16, 16)).quantize(6).convert("RGB")
     originals = {
@@ -309,7 +336,7 @@ def test_the_command(tmp_path):
     CAT.save(tmp_path / "cat.jpg", exif=exif()), CAT.reduce(2).save(tmp_path / "=small.jpg")
     shutil.copy(tmp_path / "cat.jpg", tmp_path / "cat (2).jpg")
     text = run()
-    assert "3 copies. Keep the first: more detail" in text
+    assert "3 copies. Keep the first: has its camera data" in text
     assert "2021-02-03 04:05; identical to cat.jpg" in text
     rows = list(csv.DictReader(io.StringIO(run("--format", "csv"))))
     assert [(row["role"], row["width"], row["identical_to"]) for row in rows] == [

@@ -130,6 +130,19 @@ def test_siblings_tell_which_small_part_matters(tmp_path, without):
     assert matches(tmp_path, cards[:3], cards[3])[1]
 
 
+def test_a_blank_ground_is_not_what_tells_siblings_apart(tmp_path):
+    def on_white(art):
+        return card(
+            ImageOps.expand(art, ((220 - art.width) // 2, (180 - art.height) // 2), "white")
+        )
+
+    stored = [
+        on_white(noise(seed, size))
+        for seed, size in enumerate([(70, 60), (170, 130), (170, 130)], 1)
+    ]
+    assert matches(tmp_path, stored, on_white(noise(9, (70, 60))))[1] == []
+
+
 def test_the_right_colourway_is_first_and_the_only_match(tmp_path, without):
     ways = [hue_turned(PHOTOS[2], steps) for steps in (0, 16, 128)]
     stored = [ways[0], ways[1].resize((200, 200)), ways[2]]  # The right one has the fewest points.

@@ -379,5 +379,5 @@ def _updated(
         else:
             terminal.note_report(report)
             if report.added or report.changed or report.removed:
-                terminal.note(terminal.summary(report))
+                terminal.note(f"{folder}: {terminal.summary(report)}")
     return image_index

@@ -1,6 +1,6 @@
 """Which of two versions of a picture the other was made from, and why it seems so.
 
-The constants were chosen on copies of the samples, and checked on Wang and Batik300.
+The constants were tuned on copies of 40 pictures from Wang, Batik300, DTD and the samples.
 """
 
 from collections.abc import Iterator
@@ -31,46 +31,63 @@ class Preference(NamedTuple):
     lead: float  # Above 0 for the first of the two, and under 0 for the second.
     reason: str
     is_slight: bool = False  # Nothing would be lost with the other.
+    is_firm: bool = False  # Something surely would.
 
 
-def preference(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Preference:
-    """Compare a with b, given a laid on b and b laid on a. The lead is 0 if nothing tells."""
-    return next(
-        (found for found in _tests(there, back, n_bytes) if found.lead), Preference(0, "", True)
-    )
+def preference(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Preference | None:
+    """Compare a with b, given a laid on b and b laid on a. The lead is 0 if nothing tells.
+
+    It is None if each has something that the other lacks, such as colour against detail.
+    """
+    tests = (found for found in _by_picture(there, back, n_bytes) if found.lead)
+    by_picture = next(tests, Preference(0, "", is_slight=True))
+    firm = [found for found in [*_by_contents(there), by_picture] if found.lead and found.is_firm]
+    if len({found.lead > 0 for found in firm}) > 1:
+        return None
+    return firm[0] if firm else by_picture
 
 
-def _tests(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Iterator[Preference]:
+def _by_contents(overlay: Overlay) -> Iterator[Preference]:
+    a, b = overlay.original, overlay.copy
+    leads = {
+        "in colour": b.is_grey - a.is_grey,
+        "has transparency": a.facts.is_transparent - b.facts.is_transparent,
+        "more bits a pixel": a.facts.is_deep - b.facts.is_deep,
+        "more colours": 0 if overlay.is_resampled else b.has_palette - a.has_palette,
+        "has its camera data": bool(a.facts.n_tags) - bool(b.facts.n_tags),
+    }
+    return (Preference(lead, reason, is_firm=True) for reason, lead in leads.items())
+
+
+def _by_picture(there: Overlay, back: Overlay, n_bytes: tuple[int, int]) -> Iterator[Preference]:
     a, b = there.original, there.copy
-    yield Preference(b.is_grey - a.is_grey, "in colour")
-    yield Preference(a.facts.is_transparent - b.facts.is_transparent, "has transparency")
-    yield Preference(a.facts.is_deep - b.facts.is_deep, "more bits a pixel")
-    yield Preference(b.has_palette - a.has_palette if not there.is_resampled else 0, "more colours")
     if abs(there.zoom - 1) > SAME_SCALE:
         larger_on_smaller, sign = (there, 1) if there.zoom < 1 else (back, -1)
         if _is_enlargement(larger_on_smaller):
             yield Preference(-sign, "the same detail, not enlarged", True)
-        yield Preference(sign, "more detail")
+        yield Preference(sign, "more detail", is_firm=True)
     if not there.layout.is_whole:
         if 2 < there.angle % 90 < 88:
             yield Preference(_plain_corners(b) - _plain_corners(a), "not tilted")
-        yield Preference(has_plain_margin(there) - has_plain_margin(back), "whole")
+        yield Preference(has_plain_margin(there) - has_plain_margin(back), "whole", is_firm=True)
     # Resampling softens, so each is measured as it lies on the other.
     detail = np.sqrt(_information_ratio(there) / _information_ratio(back))
-    yield Preference(_sign(detail, MUCH_MORE), "more detail")
-    yield Preference(a.facts.n_tags - b.facts.n_tags, "has its camera data")
+    yield Preference(_sign(detail, MUCH_MORE), "more detail", is_firm=True)
     yield Preference(round(there.margin_share - back.margin_share, 2), "no margin", True)
     yield Preference(
         b.facts.is_for_the_web - a.facts.is_for_the_web, "not converted for the web", True
     )
-    if not there.is_resampled:
-        yield Preference(_gives(there) - _gives(back), "less compressed")
+    gives = (False, False) if there.is_resampled else (_gives(there), _gives(back))
+    yield Preference(gives[0] - gives[1], "less compressed", is_firm=abs(detail - 1) > 0.01)
     if abs(detail - 1) > 0.004:  # Or else they have the same pixels, wherever the blocks lie.
         blocks_a, blocks_b = _blockiness(a), _blockiness(b)
         yield Preference(_sign(blocks_b / blocks_a, MORE_BLOCKY), "less compressed")
         if min(blocks_a, blocks_b) > BLOCKY:  # Then a lossless one was made from some JPEG.
             yield Preference(a.facts.is_lossy - b.facts.is_lossy, "less compressed")
     yield Preference(_sign(detail, MORE), "more detail")
+    yield Preference(a.facts.n_tags - b.facts.n_tags, "has more camera data")
+    if not (there.is_resampled or any(gives)):
+        yield Preference(b.facts.is_lossy - a.facts.is_lossy, "less compressed")
     yield Preference(
         _sign((n_bytes[1] + 1) / (n_bytes[0] + 1), SMALLER),
         "the same detail in a smaller file",

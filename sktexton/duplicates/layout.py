@@ -9,7 +9,7 @@ from ..matching import Agreement, Alignment, Features, covered_share, lay
 from .colors import TO_YCBCR, is_grey
 from .fingerprint import Fingerprint
 
-# These were chosen on copies of the samples, and checked on Wang and Batik300.
+# These were tuned on copies of 40 pictures from Wang, Batik300, DTD and the samples.
 THUMBNAIL_ERROR, GREY_ERROR = 2.5, 12.0  # Mean levels. Programs make grey in different ways.
 SPRITE_ERROR = 60.0  # Over the shorter side, it is added: few pixels shrink unevenly.
 FEWEST_POINTS = 5.0

@@ -39,6 +39,13 @@ class Loaded:
         return all(not any(ImageChops.difference(red, band).histogram()[3:]) for band in others)
 
     @cached_property
+    def is_drawing(self) -> bool:
+        """Whether three flat colours make up nearly all of it."""
+        sample = np.asarray(self.image.resize((64, 64), Image.Resampling.NEAREST)) // 8
+        counts = np.unique(sample.reshape(-1, 3), axis=0, return_counts=True)[1]
+        return bool(np.sort(counts)[-3:].sum() > 0.85 * counts.sum())
+
+    @cached_property
     def has_palette(self) -> bool:
         """Whether it is a photo in 256 colours or fewer. A drawing is mostly of one."""
         counts = [count for count, _ in self.image.getcolors(256) or []]
@@ -134,7 +141,7 @@ class Overlay:
 
 
 def refined(a: Image.Image, b: Image.Image, layout: Layout) -> Layout:
-    """Improve a layout from keypoints by the pixels, in the manner of Lucas and Kanade."""
+    """Improve a layout from keypoints by Gauss-Newton steps on the pixels."""
     matrix, greys = layout.matrix, (a.convert("L"), b.convert("L"))
     zoom = np.sqrt(abs(np.linalg.det(matrix)))
     finest = min(zoom, 1) / zoom

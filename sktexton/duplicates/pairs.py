@@ -119,9 +119,13 @@ class Comparer:
             layout = refined(ours.image, theirs.image, layout)
         there = Overlay(ours, theirs, layout)
         back = there.inverse
-        if is_retouched(there):
+        # An arrow or a digit that is turned means something else.
+        is_turned = there.angle > 2 or there.is_mirrored
+        if (is_turned and ours.is_drawing and theirs.is_drawing) or is_retouched(there):
             return None
         best = preference(there, back, (self._subjects[a].n_bytes, self._subjects[b].n_bytes))
+        if best is None:
+            return None
         if must_lead and best.lead < 0:
             if not best.is_slight:
                 return None

@@ -4,8 +4,8 @@ The original is resampled, blurred or made grey as the copy seems to have been. 
 must look like compression: small, even, and with no mean. A changed digit is not even, another dye
 or exposure has a mean, and another shot has its own sensor noise.
 
-The constants are in grey levels. They were chosen on copies of the samples, saved at JPEG qualities
-down to 30, and checked on Wang, Batik300, DTD and generated forms.
+The constants are in grey levels. They were tuned on generated forms, and on copies and edits of 40
+pictures from Wang, Batik300, DTD and the samples, saved at JPEG qualities down to 30.
 """
 
 from typing import NamedTuple

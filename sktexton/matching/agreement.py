@@ -1,6 +1,6 @@
 """Compares two aligned pictures cell by cell, in pattern and in colour.
 
-The constants were tuned on half of the Grocery Store cartons.
+The constants were tuned on the Grocery Store cartons, and on generated cards and bills.
 """
 
 from functools import cached_property, lru_cache

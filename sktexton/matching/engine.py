@@ -17,7 +17,7 @@ from .query import MatchQuery
 from .verdict import Verdict
 
 # A hit's score is the logarithm of its evidence over what chance can give, less its distance by
-# look at this weight. Tuned on half of the Grocery Store cartons, draped batiks and Wang.
+# look at this weight. Tuned on Grocery Store cartons, draped batiks and Wang.
 CHANCE_STRENGTH, LOOK_WEIGHT = 3.0, 2.0
 N_ALIKE = 5  # The look-alikes that are checked for a match, whatever their votes.
 N_RANKED = 100  # At least as many as a re-ranker reorders, so that no score depends on n_hits.

@@ -1,7 +1,7 @@
 """The inverted file: for each visual word, the images that hold it.
 
-It follows Jegou, Douze and Schmid: a signature of further bits tells apart the points of one word
-(Hamming embedding), and votes count together only if they agree on a turn.
+A signature of further bits tells apart the points of one word (Hamming embedding), and votes count
+together only if they agree on a turn (weak geometric consistency).
 """
 
 from collections.abc import Collection, Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Keypoints after Lowe's SIFT, each described by a code of 96 bits."""
+"""Keypoints as in SIFT, each described by a code of 96 bits."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property

@@ -12,7 +12,7 @@ from .keypoints import Keypoints
 
 QUERY_POINTS = 2  # Times those of a stored image.
 # Keypoints bear a tilt of about 30 degrees. Views that are squeezed, each in one direction, undo a
-# greater one, as in Morel and Yu's ASIFT. They are also enlarged, which finds a small thing in a
+# greater one, as in ASIFT. They are also enlarged, which finds a small thing in a
 # scene. Tuned on half of the Grocery Store cartons.
 SQUEEZE, N_DIRECTIONS = 0.6, 4
 VIEW_ZOOM, VIEW_AREA, VIEW_POINTS = 1.6, 300_000, 900  # The most of each.

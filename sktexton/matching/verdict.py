@@ -31,7 +31,7 @@ QUESTIONS = {
     "same_thing": ["exactness", "color_difference"],
     "same_colors": ["color_difference"],
 }
-# The rest were chosen on half of the Grocery Store cartons, and on generated cards and bills.
+# The rest were chosen on the Grocery Store cartons, and on generated cards and bills.
 CONFIRMED, LIKELY = 0.3, 0.05  # The least probability of all four answers.
 FEWEST_POINTS = 3.5  # A smaller consensus is not worth a verdict.
 # Past these, a measure says nothing new. A frame can have any number of points, all exact.
@@ -105,7 +105,7 @@ def _telling_share(evidence: Evidence, sibling: Evidence) -> float | None:
     agreement = evidence.agreement
     if agreement.differs.sum() < TELLING_CELLS / 2:  # It has all that there is.
         return None
-    telling = evidence.agreement_with(sibling).differs * agreement.area
+    telling = evidence.agreement_with(sibling).differs * agreement.any_texture
     telling *= np.where(agreement.is_enclosed, 1, RIM_WEIGHT)
     if telling.sum() < TELLING_CELLS:
         return None
