@@ -170,6 +170,12 @@ def test_a_lossless_original_beats_a_cmyk_jpeg(tmp_path):
     assert names_in(tmp_path) == [["original.png", "a.jpg"]]
 
 
+def test_the_least_change_of_dye_in_a_lossless_file(tmp_path):
+    for blue in (30, 31):
+        stripes((150, 30, blue)).save(tmp_path / f"{blue}.png")
+    assert names_in(tmp_path) == []
+
+
 def test_a_turned_symbol_is_another_symbol(tmp_path):
     six = written(Image.new("RGB", (128, 128), "white"), "6", 100, "black", (35, 5))
     for i, image in enumerate([six, six.rotate(180), ImageOps.mirror(six)]):

@@ -138,9 +138,9 @@ def test_a_blank_ground_is_not_what_tells_siblings_apart(tmp_path):
 
     stored = [
         on_white(noise(seed, size))
-        for seed, size in enumerate([(70, 60), (170, 130), (170, 130)], 1)
+        for seed, size in enumerate([(90, 40), (170, 130), (170, 130)], 1)
     ]
-    assert matches(tmp_path, stored, on_white(noise(9, (70, 60))))[1] == []
+    assert matches(tmp_path, stored, on_white(noise(9, (40, 90))))[1] == []
 
 
 def test_the_right_colourway_is_first_and_the_only_match(tmp_path, without):

@@ -15,6 +15,7 @@ SPRITE_ERROR = 60.0  # Over the shorter side, it is added: few pixels shrink une
 FEWEST_POINTS = 5.0
 # What a copy and its original share: of either picture, and of its pattern. And their mean error.
 LEAST_SHARE, LEAST_AGREEMENT, SKETCH_ERROR = 0.35, 0.7, 12.0
+SKETCH_OFFSET = 2.5  # Levels by which their mean colours may differ.
 MOST_TILT = 0.12  # How much a perspective may change sizes across a copy.
 # Versions of one picture share most of one of the two, and most of the pattern there.
 SIMILAR_POINTS, SIMILAR_SHARE, SIMILAR_AGREEMENT = 8.0, 0.6, 0.68
@@ -36,6 +37,8 @@ def whole_layouts(a: Fingerprint, b: Fingerprint, upright_only: bool = False) ->
     planes = TO_YCBCR[:, :1] if either_grey else TO_YCBCR
     ours, theirs = a.thumbnail @ planes, b.thumbnail @ planes
     limit = (GREY_ERROR if either_grey else THUMBNAIL_ERROR) + SPRITE_ERROR / min(*a.size, *b.size)
+    if not either_grey and abs((ours - theirs).mean(axis=(0, 1))).max() > SKETCH_OFFSET:
+        return iter(())
     found = []
     for number, (swaps, across, down) in enumerate(
         np.ndindex((1, 1, 1) if upright_only else (2, 2, 2))
@@ -64,8 +67,15 @@ def keypoint_layout(a: Features, b: Features) -> Layout | None:
     if abs(matrix[2, :2]) @ a.extent.working_size > MOST_TILT or min(shares) < LEAST_SHARE:
         return None
     laid, sketch, is_seen = _sketches(matrix, a, b)
-    luma = abs((laid[is_seen] - sketch[is_seen].astype(np.float32)) @ TO_YCBCR[:, 0])
-    if luma.mean() > SKETCH_ERROR or Agreement(laid, sketch, is_seen).share < LEAST_AGREEMENT:
+    if not is_seen.any():
+        return None
+    errors = (laid[is_seen] - sketch[is_seen].astype(np.float32)) @ TO_YCBCR
+    is_made_grey = is_grey(laid) != is_grey(sketch)
+    if abs(errors[:, 0]).mean() > SKETCH_ERROR or (
+        abs(errors.mean(axis=0)).max() > SKETCH_OFFSET and not is_made_grey
+    ):
+        return None
+    if Agreement(laid, sketch, is_seen).share < LEAST_AGREEMENT:
         return None
     in_a, in_b = alignment.places.swapaxes(0, 1)
     affine = np.eye(3)

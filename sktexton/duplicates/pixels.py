@@ -81,6 +81,12 @@ def holds_nothing_more(overlay: Overlay) -> bool:
         if all(exact.crop(box) == copy.image.crop(box) for box in tiles_of(exact)):
             return True
         del exact
+        # Saving a drawing without loss changes nothing, so any difference is another dye.
+        is_plain = (
+            not each.facts.is_lossy and each.image.getcolors(16) for each in (original, copy)
+        )
+        if all(is_plain) and not overlay.is_resampled and original.is_grey == copy.is_grey:
+            return False
     is_nearer = overlay.zoom > 1.02 and overlay.shown_share < 0.97
     if overlay.shown_share < LEAST_SHOWN or (is_nearer and overlay.layout.is_repeating):
         return False
