@@ -6,22 +6,31 @@ import numpy as np
 from scipy.fft import dctn
 from scipy.spatial import KDTree
 
+from ..matching import Features
 from .colors import TO_YCBCR
 
 N_CANDIDATES = 5  # For each image, from each of the two sources.
-FEWEST_SHARED = 2  # Equal keys that make a candidate.
+# Equal keys that make a candidate. A crop or a margin keeps more than another shot does.
+COPY_KEYS, SIMILAR_KEYS = 4, 2
 N_FOLLOWING = 4  # Images with one key are each paired with the next few, not with all.
 # Grey levels. The signatures of copies are nearer than this, sprites' and hard JPEGs' too.
 MOST_DISTANCE = 5.0
 N_WAVES = 4  # The coarsest of a thumbnail, each way.
 
 
-def sharing_keypoints(keys: Iterable[np.ndarray], is_allowed: np.ndarray | None) -> np.ndarray:
+def keys_of(features: Features | None) -> np.ndarray:
+    """Return the 32 bits of each keypoint's code that a mirror leaves alone."""
+    return np.unique(features.points["code"][:, 0]) if features else np.empty(0, np.uint32)
+
+
+def sharing_keypoints(
+    keys: Iterable[np.ndarray], fewest: int, is_allowed: np.ndarray | None
+) -> np.ndarray:
     """Return the pairs of images that have the most 32-bit keys in common, the most first.
 
     With ``is_allowed``, which has a flag for each image, the two must differ in it.
     """
-    tagged = [np.unique(each).astype(np.uint64) << 32 | np.uint64(i) for i, each in enumerate(keys)]
+    tagged = [each.astype(np.uint64) << 32 | np.uint64(i) for i, each in enumerate(keys)]
     joined = np.concatenate([np.empty(0, np.uint64), *tagged])
     del tagged
     joined.sort()
@@ -31,7 +40,7 @@ def sharing_keypoints(keys: Iterable[np.ndarray], is_allowed: np.ndarray | None)
         same = np.flatnonzero(codes[step:] == codes[:-step])
         found.append(images[same].astype(np.int64) << 32 | images[same + step])
     joined, counts = np.unique(np.concatenate(found), return_counts=True)
-    joined, counts = joined[counts >= FEWEST_SHARED], counts[counts >= FEWEST_SHARED]
+    joined, counts = joined[counts >= fewest], counts[counts >= fewest]
     pairs = np.column_stack([joined >> 32, joined & 0xFFFFFFFF])[np.argsort(-counts, kind="stable")]
     if is_allowed is not None:
         pairs = pairs[is_allowed[pairs[:, 0]] != is_allowed[pairs[:, 1]]]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..matching import Agreement, Alignment, Features, covered_share, lay
+from .candidates import COPY_KEYS, keys_of
 from .colors import TO_YCBCR, is_grey
 from .fingerprint import Fingerprint
 
@@ -59,6 +60,8 @@ def whole_layouts(a: Fingerprint, b: Fingerprint, upright_only: bool = False) ->
 
 def keypoint_layout(a: Features, b: Features) -> Layout | None:
     """Return how a lies on b, if one might be a cropped, tilted or framed copy of the other."""
+    if len(np.intersect1d(keys_of(a), keys_of(b), assume_unique=True)) < COPY_KEYS:
+        return None
     alignment = _align(a, b)
     if alignment.consensus < FEWEST_POINTS:
         return None

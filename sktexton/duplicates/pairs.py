@@ -52,9 +52,11 @@ class Comparer:
         With ``must_lead``, only a may be, and it is also where b is just a slightly better keep.
         """
         try:
-            if self._is_exact_or_nothing(a, b):
+            if any(self._subjects[i].source is None for i in (a, b)):
                 return self._exact_relation(a, b, must_lead)
             for layout in self._layouts(a, b):
+                if any(self._facts(i).n_frames > 1 for i in (a, b)):  # Only one frame is read.
+                    return self._exact_relation(a, b, must_lead)
                 if self._facts(a).is_other_exposure(self._facts(b)):
                     return None
                 if found := self._pixel_relation(a, b, layout, must_lead):
@@ -71,12 +73,6 @@ class Comparer:
         return any(look_the_same(ours, theirs, each) for each in layouts) or are_similar(
             ours, theirs
         )
-
-    def _is_exact_or_nothing(self, a: int, b: int) -> bool:
-        """Tell whether either has no file to look at, or more frames than the one that is read."""
-        if any(self._subjects[i].source is None for i in (a, b)):
-            return True
-        return any(self._facts(i).n_frames > 1 for i in (a, b))
 
     def _exact_relation(self, a: int, b: int, must_lead: bool) -> Relation | None:
         digests, n_tags = [], []

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from .._threads import count_threads
 from ..images import ImageSource, map_chunks, open_picture
-from .candidates import alike_thumbnails, sharing_keypoints
+from .candidates import COPY_KEYS, SIMILAR_KEYS, alike_thumbnails, keys_of, sharing_keypoints
 from .fingerprint import SIDE, Fingerprint
 from .pairs import Comparer, Relation, Subject
 
@@ -33,7 +33,7 @@ def find_sets(
 
     With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
-    pairs = _candidates(subjects, n_kept)
+    pairs = _candidates(subjects, SIMILAR_KEYS if similar else COPY_KEYS, n_kept)
     linked = DisjointSet(np.unique(pairs).tolist())
     for a, b in pairs:
         linked.merge(a, b)
@@ -68,16 +68,14 @@ def _read(images: Sequence[tuple[int, ImageSource]]) -> list[tuple[bytes, Finger
     return found
 
 
-def _candidates(subjects: list[Subject], n_kept: int | None) -> list[Pair]:
+def _candidates(subjects: list[Subject], fewest_keys: int, n_kept: int | None) -> list[Pair]:
     thumbnails = np.reshape([s.fingerprint.thumbnail for s in subjects], (-1, SIDE, SIDE, 3))
     everyone = np.arange(len(subjects))
     asking, offered = (everyone, everyone) if n_kept is None else np.split(everyone, [n_kept])[::-1]
-    features = (subject.read_features() for subject in subjects)
-    # These 32 bits of a code are those that a mirror leaves alone.
-    keys = (each.points["code"][:, 0] if each else np.empty(0, np.uint32) for each in features)
+    keys = (keys_of(subject.read_features()) for subject in subjects)
     found = [
         alike_thumbnails(thumbnails, asking, offered),
-        sharing_keypoints(keys, None if n_kept is None else everyone < n_kept),
+        sharing_keypoints(keys, fewest_keys, None if n_kept is None else everyone < n_kept),
     ]
     return list(dict.fromkeys(map(tuple, np.sort(np.vstack(found), axis=1).tolist())))
 
