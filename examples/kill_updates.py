@@ -1,6 +1,6 @@
 """Kill updates of a folder, and writes to a store, at random moments, and check what is left.
 
-Usage: python examples/kill_updates.py [N_KILLS]
+Usage: python examples/kill_updates.py [N_KILLS] [--method METHOD]
 
 After each kill, the index must search just the images that it says it does. A store must be as it
 was before the write, or as it should be after it. A folder must have lost no image, and is then
@@ -52,7 +52,7 @@ def is_whole(index, query):
 
 def is_like_a_fresh_build(index, images, scratch):
     (file := scratch / "fresh.db").unlink(missing_ok=True)
-    (fresh := ImageIndex(None, file)).add(list(images.values()), list(images))
+    (fresh := ImageIndex(None, file, method=index.method)).add(list(images.values()), list(images))
     (names, vectors), (fresh_names, fresh_vectors) = index.vectors(), fresh.vectors()
     if names.tolist() != fresh_names.tolist():
         return False
@@ -61,7 +61,7 @@ def is_like_a_fresh_build(index, images, scratch):
     return np.allclose(vectors, fresh_vectors, atol=1e-4) and hit.id == name and bool(hit.match)
 
 
-def kill_updates(scratch, tiles, n_kills, rng):
+def kill_updates(scratch, tiles, method, n_kills, rng):
     def change():
         for path in list(images)[:N_CHANGED] if len(images) >= N_IMAGES else ():
             (folder / path).unlink()
@@ -71,7 +71,7 @@ def kill_updates(scratch, tiles, n_kills, rng):
             images[name] = image
 
     (folder := scratch / "folder").mkdir()
-    index, images = ImageIndex(folder), {}
+    index, images = ImageIndex(folder, method=method), {}
     for _ in range(2):
         change()
         seconds = timed(index.update)
@@ -86,8 +86,8 @@ def kill_updates(scratch, tiles, n_kills, rng):
     print(f"{n_killed} killed updates: {n_wrong} differ from a fresh build.")
 
 
-def kill_writes(scratch, tiles, n_kills, rng):
-    store = ImageIndex(None, scratch / "store.db")
+def kill_writes(scratch, tiles, method, n_kills, rng):
+    store = ImageIndex(None, scratch / "store.db", method=method)
     images = dict(zip(map(str, range(N_IMAGES)), blends(tiles, rng, N_IMAGES), strict=True))
     seconds = timed(lambda: store.add(list(images.values()), list(images)))
     n_killed = n_wrong = 0
@@ -112,8 +112,9 @@ def kill_writes(scratch, tiles, n_kills, rng):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("n_kills", type=int, nargs="?", default=200)
-    n_kills, tiles = parser.parse_args().n_kills, load_samples().data[48:]
+    parser.add_argument("--method", default="embedding")
+    arguments, tiles = parser.parse_args(), load_samples().data[48:]
     warnings.simplefilter("ignore", PartialIndexWarning)
     for run in (kill_updates, kill_writes):
         with tempfile.TemporaryDirectory() as scratch:
-            run(Path(scratch), tiles, n_kills, np.random.default_rng(0))
+            run(Path(scratch), tiles, arguments.method, arguments.n_kills, np.random.default_rng(0))

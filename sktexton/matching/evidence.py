@@ -44,7 +44,8 @@ class Evidence:
     def likeness(self, color: bool) -> float:
         """Return what the pictures multiply the keypoints' evidence by. Strangers give about 1."""
         pattern = PATTERN_WEIGHT * (self.agreement.share - CHANCE_SHARE)
-        colors = COLOR_WEIGHT * (CHANCE_COLOR - self.color_difference(color))
+        # Other colours are no evidence against: the same design in other dyes should still rank.
+        colors = COLOR_WEIGHT * max(CHANCE_COLOR - self.color_difference(color), 0)
         return math.exp(pattern + colors)
 
     def color_difference(self, color: bool) -> float:
