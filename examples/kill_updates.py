@@ -56,9 +56,11 @@ def is_like_a_fresh_build(index, images, scratch):
     (names, vectors), (fresh_names, fresh_vectors) = index.vectors(), fresh.vectors()
     if names.tolist() != fresh_names.tolist():
         return False
-    name, image = next(reversed(images.items()))
-    hit = index.search([np.asarray(image)], 1)[0]
-    return np.allclose(vectors, fresh_vectors, atol=1e-4) and hit.id == name and bool(hit.match)
+    query = next(reversed(images.values()))[:, ::-1]
+    hits = [
+        [(hit.id, bool(hit.match)) for hit in each.search([query], 1)] for each in (index, fresh)
+    ]
+    return np.allclose(vectors, fresh_vectors, atol=1e-4) and hits[0] == hits[1]
 
 
 def kill_updates(scratch, tiles, method, n_kills, rng):
