@@ -51,7 +51,10 @@ def find_sets(
 def saved_again(images: list[ImageSource], n_jobs: int | None) -> list[int]:
     """Return the positions of the images that are an earlier one, only resized or saved again."""
     read = [each for chunk in map_chunks(_read, list(enumerate(images)), n_jobs) for each in chunk]
-    firsts = sorted({digest: i for i, (digest, _) in reversed(list(enumerate(read)))}.values())
+    first_with: dict[bytes, int] = {}
+    for position, (digest, _) in enumerate(read):
+        first_with.setdefault(digest, position)
+    firsts = list(first_with.values())
     copies = set(range(len(images))) - set(firsts)
     subjects = [Subject(read[i][1], None, images[i]) for i in firsts]
     for first, others in find_sets(subjects, False, n_jobs):

@@ -17,9 +17,8 @@ from .verdict import FEWEST_POINTS, MOST_POINTS, Verdict, judge
 N_VOTED, N_VOTED_AGAIN = 8, 28  # The images that are aligned: at first, and with the tilted views.
 N_COMPARED = 8  # Of those, the best are also compared as pictures,
 WEAKEST, WEAKEST_SHARE = 2.5, 0.2  # if their consensus is this, and this share of the largest.
-VOTE_WEIGHT = (
-    0.3  # Votes need no one map, so they add what the folds of a cloth take from a consensus.
-)
+# Votes need no one map, so they add what the folds of a cloth take from a consensus.
+VOTE_WEIGHT = 0.3
 MIRROR_MARGIN = 1.25  # How much better a mirror image must do. Few queries are one.
 
 

@@ -69,8 +69,7 @@ class Writer:
     def mend(self) -> None:
         """Drop the rows that cannot be read, and make all that is derived from the rest again."""
         store, view = self.store, self._views[0]
-        if self.recipe.descriptor is None:
-            self.recipe.require(store.file)
+        self.recipe.require(store.file)
         described = np.array(sorted(images.described(store, self.descriptor)), np.int32)
         images.drop_descriptions(store, self.descriptor, view.damaged(store, described))
         features.drop_damaged(store)
