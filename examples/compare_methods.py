@@ -1,14 +1,16 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
-Usage: python examples/compare_methods.py DATA_FOLDER [methods] [parts] [altered]
+Usage: python examples/compare_methods.py DATA_FOLDER [methods] [parts] [altered] [turned]
+           [marks] [neural]
 
-The queries are every 10th file of Corel-10k, every 5th of Wang and every 6th of Batik300.
-Everything is fitted on the rest, and only the rest is searched, so a query is never its own hit.
-Only the "labels" columns use labels, and only those of the stored images.
+The queries are every 10th file of Corel-10k, every 5th of Wang and DTD-10, and every 6th of
+Batik300. Everything is fitted on the rest, and only the rest is searched, so a query is never its
+own hit. Only the "labels" columns use labels, and only those of the stored images.
 
 "parts" leaves out parts of the adaptation. It is for choosing settings, so it never touches those
 queries: it splits the stored images again in the same way. "altered" scores the embedding on
-re-saved, letterboxed and recoloured pictures.
+re-saved, letterboxed and recoloured pictures, and "turned" on turned queries. "marks" gives
+feedback from the labels. "neural" needs the extra of that name, and an hour on two cores.
 """
 
 import argparse
@@ -16,7 +18,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from alterations import border, colourway, from_three_sources, jpeg, open_rgb
+from alterations import any_angle, border, colourway, from_three_sources, jpeg, open_rgb
 from skimage.color import rgb2gray
 from skimage.feature import local_binary_pattern
 from skimage.util import img_as_ubyte
@@ -26,6 +28,7 @@ from sktexton import (
     GraphReRanker,
     LabelReRanker,
     NeighborProjection,
+    PretrainedEmbedding,
     Retriever,
     TextonEmbedding,
     make_retrieval_pipeline,
@@ -33,15 +36,16 @@ from sktexton import (
     retrieve,
     retrieve_like,
 )
-from sktexton.datasets import load_batik300, load_corel, load_wang
+from sktexton.datasets import load_batik300, load_corel, load_folder, load_wang
 from sktexton.metrics import precision_at_r_scorer
-from sktexton.pipelines import METHODS
+from sktexton.pipelines import METHODS, WITHOUT_DOWNLOAD
 
 # The loader, the folder, the step between queries, and the scope.
 SETS = {
     "Corel-10k P@12": (load_corel, "corel10k", 10, 12),
     "Wang P@20": (load_wang, "wang", 5, 20),
     "Batik300 P@5": (load_batik300, "batik300", 6, 5),
+    "DTD-10 P@20": (load_folder, "dtd10", 5, 20),
 }
 
 
@@ -91,6 +95,24 @@ def feedback(retriever, stored, queries, n=12):
     return np.mean(right, axis=(0, 2))
 
 
+def one_at_a_time(ranker, stored, query, label):
+    """Return what each of three approvals gains, and whether three rejections fail to hold."""
+    (X, y), approved, rejected, gains = stored, [], [], []
+
+    def top(liked, unliked):
+        like = [query, *X[liked]]
+        return retrieve_like(ranker, like, X[unliked], exclude=liked + unliked)[1]
+
+    hits = top([], [])
+    while len(approved) < 3 and len(right := hits[y[hits] == label]):
+        approved.append(right[len(right) // 2])
+        hits = top(approved, [])
+        gains.append(np.sum(y[hits] == label) - len(right))
+    for _ in range(3):
+        rejected += [hit for hit in top([], rejected) if y[hit] not in (label, *y[rejected])][:1]
+    return gains, np.isin(y[top([], rejected)], y[rejected]).any()
+
+
 def print_table(heading, rows):
     print(f"\n| {heading} | {' | '.join(SETS)} |\n{'|---' * (1 + len(SETS))}|")
     for name, cells in rows.items():
@@ -99,24 +121,66 @@ def print_table(heading, rows):
 
 
 def compare(folder):
-    methods = {name: (m.descriptor(n_jobs=-1), m.metric) for name, m in METHODS.items()}
+    methods = {
+        name: (METHODS[name].descriptor(n_jobs=-1), METHODS[name].metric)
+        for name in WITHOUT_DOWNLOAD
+    }
     methods["Colour histogram"] = baseline(color_histogram)
     methods["Local binary patterns"] = baseline(binary_patterns)
     rows = {name: [] for name in methods}
-    marks = {}
-    for title, (load, subfolder, step, r) in SETS.items():
+    for load, subfolder, step, r in SETS.values():
         images = split(*load(folder / subfolder, return_X_y=True), step)
         for name, (descriptor, metric) in methods.items():
             stored, queries = describe(descriptor, *images)
             retriever = Retriever(metric=metric, n_jobs=-1)
             rankers = [retriever, GraphReRanker(retriever), LabelReRanker(retriever)]
             rows[name].append([precision_at_r_scorer(r)(x.fit(*stored), *queries) for x in rankers])
-            if name == "embedding" and r >= 12:  # The first hits leave none of a batik's class.
-                marks[title.split()[0]] = feedback(retriever, stored, queries)
     print_table('None / "graph" / "labels"', rows)
-    print()
-    for name, (before, after) in marks.items():
-        print(f"{name}, 12 hits not yet seen: {before:.1%}, and {after:.1%} after feedback")
+
+
+def compare_neural(folder):
+    rows = defaultdict(list)
+    for load, subfolder, step, r in SETS.values():
+        images = split(*load(folder / subfolder, return_X_y=True), step)
+        hybrid = METHODS["hybrid"].descriptor(n_jobs=-1)
+        for name, descriptor in [("DINOv2-small", PretrainedEmbedding()), ("hybrid", hybrid)]:
+            stored, queries = describe(descriptor, *images)
+            retriever = Retriever(metric="cosine").fit(*stored)
+            rows[name].append([precision_at_r_scorer(r)(retriever, *queries)])
+    print_table("No labels", rows)
+
+
+def compare_turned(folder):
+    """Turn Wang's queries. An index gives what refine="match" does."""
+    (stored, y), (asked, y_asked) = split(*load_wang(folder / "wang", return_X_y=True), 5)
+    images, rng = list(map(open_rgb, asked)), np.random.default_rng(0)
+    quarters = [image.rotate(90 * rng.integers(1, 4), expand=True) for image in images]
+    turned = images, quarters, [any_angle(image, rng) for image in images]
+    pipelines = {
+        "No re-ranking": make_retrieval_pipeline(n_jobs=-1),
+        "`upright=False`": make_retrieval_pipeline(n_jobs=-1).set_params(describe__upright=False),
+        '`refine="graph"`': make_retrieval_pipeline(refine="graph", n_jobs=-1),
+        '`refine="match"`': make_retrieval_pipeline(refine="match", n_jobs=-1),
+    }
+    print("\n| Wang P@20 | Upright | Quarter turns | Any angle |\n|---|---|---|---|")
+    for name, pipeline in pipelines.items():
+        pipeline.fit(stored, y)
+        scores = (precision_at_r_scorer(20)(pipeline, queries, y_asked) for queries in turned)
+        print(f"| {name} | {' | '.join(f'{100 * score:.1f}' for score in scores)} |")
+
+
+def compare_marks(folder):
+    rows = defaultdict(list)
+    for load, subfolder, step, _ in SETS.values():
+        images = split(*load(folder / subfolder, return_X_y=True), step)
+        stored, queries = describe(TextonEmbedding(n_jobs=-1), *images)
+        retriever, ranker = Retriever(metric="cosine").fit(*stored), GraphReRanker().fit(*stored)
+        rows["The next 12 hits: without / with marks"].append(feedback(retriever, stored, queries))
+        steps = [one_at_a_time(ranker, stored, *query) for query in zip(*queries, strict=True)]
+        gains = np.array([gain for gains, _ in steps for gain in gains])
+        rows["A right mark costs 3 right hits or more"].append([np.mean(gains <= -3)])
+        rows["A rejected class is still there"].append([np.mean([back for _, back in steps])])
+    print_table("Marks", rows)
 
 
 def compare_parts(folder):
@@ -172,7 +236,14 @@ def compare_altered(folder):
     print_table("With every fifth class of Corel-10k", rows)
 
 
-TABLES = {"methods": compare, "parts": compare_parts, "altered": compare_altered}
+TABLES = {
+    "methods": compare,
+    "parts": compare_parts,
+    "altered": compare_altered,
+    "turned": compare_turned,
+    "marks": compare_marks,
+    "neural": compare_neural,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,6 +7,7 @@ from .descriptors import ImageTransformer as ImageTransformer
 from .descriptors import MTCDTransformer as MTCDTransformer
 from .descriptors import MTHTransformer as MTHTransformer
 from .descriptors import NeighborProjection as NeighborProjection
+from .descriptors import PretrainedEmbedding as PretrainedEmbedding
 from .descriptors import TCMTransformer as TCMTransformer
 from .descriptors import TextonCounter as TextonCounter
 from .descriptors import TextonEmbedding as TextonEmbedding

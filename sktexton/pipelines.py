@@ -24,11 +24,13 @@ class Method(NamedTuple):
 
 METHODS = {
     "embedding": Method("TextonEmbedding", "cosine"),
+    "hybrid": Method("TextonEmbedding", "cosine", (("model", "facebook/dinov2-small"),)),
     "mth": Method("MTHTransformer", "weighted_l1"),
     "mtcd": Method("MTCDTransformer", "modified_canberra"),
     "tcm": Method("TCMTransformer", "weighted_l1"),
     "tfiif": Method("TFIIFTransformer", "cosine", (("smooth_iif", True), ("sublinear_tf", True))),
 }
+WITHOUT_DOWNLOAD = [name for name in METHODS if name != "hybrid"]
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
 # camera photos need not be decoded in full.
 SMALLEST_AREA, LARGEST_AREA = 64 * 64, 250_000
@@ -49,12 +51,13 @@ def make_retrieval_pipeline(
 
     Parameters
     ----------
-    method : {"embedding", "mth", "mtcd", "tcm", "tfiif"}, default="embedding"
+    method : {"embedding", "hybrid", "mth", "mtcd", "tcm", "tfiif"}, default="embedding"
+        "hybrid" puts a pretrained network beside the embedding, and needs the ``neural`` extra.
         "tfiif" has ``smooth_iif`` and ``sublinear_tf`` on, since they score far better.
     refine : {None, "graph", "labels", "match"}, default=None
         "graph" re-ranks by `GraphReRanker`, with no labels. "labels" re-ranks by
         `LabelReRanker`, which needs a label for each stored image and none for a query.
-        "match" adds the evidence of keypoints, as an index does. It needs the embedding.
+        "match" adds the evidence of keypoints, as an index does. It needs one of the first two.
     n_jobs : int, default=None
         The number of threads in each step. -1 is all of them.
 
@@ -79,8 +82,11 @@ def make_retrieval_pipeline(
     check_choice(method, "method", list(METHODS))
     check_choice(refine, "refine", [None, *rerankers, "match"])
     if refine == "match":
-        check_choice(method, "method, with refine='match',", ["embedding"])
-        steps = MatchableEmbedding(n_jobs=n_jobs), MatchReRanker(n_jobs=n_jobs)
+        check_choice(method, "method, with refine='match',", ["embedding", "hybrid"])
+        steps = (
+            MatchableEmbedding(**dict(METHODS[method].settings), n_jobs=n_jobs),
+            MatchReRanker(n_jobs=n_jobs),
+        )
         return Pipeline([("describe", steps[0]), ("rank", steps[1])])
     ranker = Retriever(metric=METHODS[method].metric, n_jobs=n_jobs)
     if refine is not None:

@@ -1,6 +1,7 @@
 import os
 import sqlite3
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -41,6 +42,32 @@ def make_read_only(monkeypatch):
 
     monkeypatch.setattr(sqlite3, "connect", opened)
     return files.append
+
+
+@pytest.fixture
+def stand_in_network(monkeypatch):
+    """Put a hub of one small function in the place of the real one. `.ci/neural` tests that."""
+    from sktexton.descriptors import pretrained
+
+    hub = SimpleNamespace(latest="first", loaded=[])
+
+    class Network:
+        width = 48
+
+        def __init__(self, folder):
+            hub.loaded.append(folder.name)
+
+        def describe(self, picture):
+            small = Image.fromarray(picture.resampled(None)).resize((4, 4))
+            vector = np.asarray(small, np.float32).ravel() - 127.5
+            return vector / np.linalg.norm(vector)
+
+    monkeypatch.setattr(pretrained, "Network", Network)
+    monkeypatch.setattr(pretrained, "_require_extra", lambda: None)
+    monkeypatch.setattr(pretrained, "_download", lambda _, revision: Path(revision or hub.latest))
+    pretrained._load.cache_clear()
+    yield hub
+    pretrained._load.cache_clear()
 
 
 @pytest.fixture

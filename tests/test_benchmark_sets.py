@@ -11,15 +11,18 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 from sktexton import (
+    GraphReRanker,
     ImageIndex,
     KNNReRanker,
     MTCDTransformer,
+    MTHTransformer,
     NeighborProjection,
     Retriever,
     TextonEmbedding,
     make_retrieval_pipeline,
     read_image,
     retrieve,
+    retrieve_like,
 )
 from sktexton.datasets import load_batik300, load_corel, load_wang
 from sktexton.metrics import precision_at_r_scorer
@@ -79,7 +82,7 @@ def test_tuning_on_batik(batik):
     ("name", "step", "r", "floors"),
     [
         ("corel", 10, 12, (0.875, 0.885, 0.94)),
-        ("wang", 5, 20, (0.895, 0.905, 0.925)),
+        ("wang", 5, 20, (0.915, 0.92, 0.94)),
         ("batik", 6, 5, (0.99, 0.99, 0.995)),
     ],
 )
@@ -100,6 +103,31 @@ def test_batik_from_mixed_sources(batik):
         image = Image.fromarray(read_image(path)).resize((side, side), Image.LANCZOS)
         image.save(file, "JPEG", quality=quality)
     assert precision_at_r_scorer(5)(make_retrieval_pipeline().fit(files, batik[1]), None) >= 0.95
+
+
+def test_the_projection_helps_short_vectors_too(wang):
+    X, y = np.sqrt(MTHTransformer(n_jobs=2).fit_transform(wang[0])), wang[1]
+    is_query = np.arange(len(y)) % 5 == 0
+    before, after = (
+        precision_at_r_scorer(20)(
+            Retriever(metric="cosine").fit(Z[~is_query], y[~is_query]), Z[is_query], y[is_query]
+        )
+        for Z in (X, NeighborProjection().fit(X[~is_query]).transform(X))
+    )
+    assert after > before
+
+
+def test_a_rejected_cloth_stays_away(batik):
+    X, y = TextonEmbedding(n_jobs=2).fit_transform(batik[0]), batik[1]
+    ranker, n_back = GraphReRanker().fit(X), 0
+    for query in range(0, 300, 6):
+        rejected = []
+        for _ in range(4):
+            hits = retrieve_like(ranker, X[[query]], X[rejected], exclude=[query, *rejected])[1]
+            is_back = np.isin(y[hits], y[rejected])
+            rejected += [hit for hit in hits[~is_back] if y[hit] != y[query]][:1]
+        n_back += is_back.any()
+    assert n_back <= 2
 
 
 def test_other_photos_of_a_cloth_are_not_duplicates(batik, tmp_path):
@@ -132,4 +160,4 @@ def test_labels_do_no_harm_to_any_wang_class(wang, sizes):
             make_retrieval_pipeline(refine=refine)[-1].fit(X, y[stored]).kneighbors(queries, 5)[1]
         )
         right.append((y[stored][hits].reshape(*asked.shape, 5) == y[asked][..., None]).mean((1, 2)))
-    assert (right[1] > right[0] - 0.011).all(), right  # Two hits in a class's 200.
+    assert (right[1] >= right[0]).all(), right

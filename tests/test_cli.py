@@ -163,7 +163,7 @@ def test_evaluate_agrees_with_the_scorers(folder):
     (folder / "0/cut.png").write_bytes((folder / "0/0.png").read_bytes()[:999])
     report = run_json("evaluate", folder)
     assert "Leave-one-out: 24 queries" in report["protocol"]
-    assert [row["method"] for row in report["results"]] == list(pipelines.METHODS)
+    assert [row["method"] for row in report["results"]] == pipelines.WITHOUT_DOWNLOAD
     for row in report["results"]:
         pipeline = pipelines.make_retrieval_pipeline(row["method"]).fit(paths, labels)
         assert row["precision"] == pytest.approx(precision_at_r_scorer(3)(pipeline, None))

@@ -54,10 +54,9 @@ def test_copies_are_near_and_other_pictures_far(photos, n_stored):
         distances = 1 - stored @ embedding.transform(copies).T
         is_copy = np.eye(*distances.shape, dtype=bool)
         assert distances[is_copy].max() < 0.15
+        assert distances[~is_copy].min() > 0.2
         is_grain = np.isin(NAMES, ["grass", "gravel"])  # These two do look alike, at this size.
-        is_unrelated = ~is_copy & ~np.outer(is_grain[:n_stored], is_grain)
-        assert distances[is_unrelated].min() > 0.3
-        assert distances[~is_copy].min() > 0.15
+        assert distances[~is_copy & ~np.outer(is_grain[:n_stored], is_grain)].min() > 0.3
 
 
 def test_hits_do_not_follow_the_way_a_file_was_saved(samples):
@@ -107,3 +106,23 @@ def test_plain_swatches_rank_by_colour(rng):
     swatches = [np.full((32, 32, 3), color, np.uint8) for color in colors]
     nearest = retrieve(make_retrieval_pipeline().fit(swatches), None, 1)[1].ravel()
     assert np.mean(nearest == np.arange(20) ^ 1) >= 0.8
+
+
+def test_pooling_over_turns_forgets_which_way_is_up(photos):
+    def cosines(turn, **options):
+        embedding = TextonEmbedding(adapt=False, **options)
+        return np.sum(
+            embedding.transform(photos) * embedding.transform(list(map(turn, photos))), axis=1
+        )
+
+    def quarter(photo):
+        return photo.rotate(90, expand=True)
+
+    assert cosines(quarter, upright=False).min() > 0.9
+    assert cosines(quarter).min() < 0.6
+
+
+@pytest.mark.parametrize("scales", [(), 1, (0,), (1, np.nan), (1e9,), ("1",)])
+def test_bad_scales_are_refused(photos, scales):
+    with pytest.raises(ValueError, match="scales must list numbers"):
+        TextonEmbedding(scales=scales).fit(photos)

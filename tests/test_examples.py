@@ -20,7 +20,7 @@ RUNS = {
     "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_index": (". 100", "1 of 1 pairs", []),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
-    "compare_methods": (". methods parts altered", "Mixed sources", []),
+    "compare_methods": (". methods parts turned marks altered", "Mixed sources", []),
     "kill_updates": ("1", " 0 differ", []),
     "make_textons": (". --pictures 12", "hyperplanes.npy", []),
     "make_verdict": (". --families 15", "verdict.json", []),
@@ -35,10 +35,11 @@ def sets(tmp_path_factory):
     for label, i in np.ndindex(2, 6):
         for path, size in [
             (root / f"wang/{100 * label + i}.jpg", 256),
+            (root / f"dtd10/{label}/{i}.jpg", 64),
             (root / f"batik300/B{label + 1}_{i + 1}.jpg", 64),
             *((root / f"corel10k/{500 * label + 3 * i + n}.jpg", 64) for n in (1, 2, 3)),
         ]:
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             x, y = rng.integers(250, size=2)
             part = pictures[3 + 5 * label].crop((x, y, x + 256, y + 256))
             part.resize((size, size), Image.BICUBIC).save(path)

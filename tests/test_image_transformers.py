@@ -17,6 +17,7 @@ from sktexton.images._limits import SHARED
 EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
 TRANSFORMERS = [c for c in EXPORTS if isinstance(c, type) and issubclass(c, ImageTransformer)]
 TRANSFORMERS.remove(ImageTransformer)
+pytestmark = pytest.mark.usefixtures("stand_in_network")
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ from sktexton.index.storage.connection import IndexFile
 from sktexton.index.storage.store import Store
 from sktexton.index.updating import folder as updating
 from sktexton.index.updating import reading
-from sktexton.pipelines import METHODS
+from sktexton.pipelines import WITHOUT_DOWNLOAD
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, signals or raw names")
 
@@ -72,7 +72,7 @@ def tried(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITHOUT_DOWNLOAD)
 def test_the_index_holds_the_pipelines_vectors(folder, method, decoded):
     index = ImageIndex(folder, method=method)
     assert counts(index.update()) == (24, 0, 0, 0)
@@ -290,8 +290,10 @@ def test_hits_steer_a_search_without_their_pictures(tmp_path, samples):
     hits = {hit.id: hit for hit in store.search([samples[0][1]], 49)}
     steered = store.search([samples[0][1], hits["20"]], 49, unlike=[hits["0"]], match=False)
     by_pictures = store.search([samples[0][1], tiles[20]], 49, unlike=[tiles[0]], match=False)
-    marked = ("0", "20", "copy")
-    assert [hit.id for hit in steered] == [hit.id for hit in by_pictures if hit.id not in marked]
+    found, expected = ([hit.id for hit in hits] for hits in (steered, by_pictures))
+    expected = [name for name in expected if name not in ("0", "20", "copy")]
+    # The unwanted picture is one of its own nearest few, so another of those may differ.
+    assert (found[:12], set(found)) == (expected[:12], set(expected))
 
 
 def test_a_healthy_index_opens_by_a_path_that_is_no_uri(index, folder, monkeypatch):

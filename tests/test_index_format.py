@@ -111,6 +111,8 @@ def test_format_2_opens_whole_and_goes_on(golden, samples, name):
         index.add([samples[0][170]], ["new.png"])
     assert index.search([samples[0][170][:, ::-1]])[0].match
     describer = make_retrieval_pipeline(name.removeprefix("store-"))[0]
+    if name == "store-embedding":  # It has no pixels to describe anew.
+        describer.set_params(scales=(1,))
     expected = describer.fit_transform(samples[0][[*TILES.values(), 170]])
     assert_allclose(index.vectors()[1], expected, rtol=1e-5, atol=1e-3)
 
@@ -209,6 +211,7 @@ def test_a_migration_that_is_killed_at_random_points_loses_nothing(
 
 EXPORTS = [getattr(sktexton, name) for name in sktexton.__all__]
 DESCRIPTORS = [c for c in EXPORTS if isinstance(c, type) and ImageTransformer in c.__mro__[1:]]
+DESCRIPTORS.remove(sktexton.PretrainedEmbedding)  # Its values are the model's.
 
 
 @pytest.mark.parametrize("cls", DESCRIPTORS)
@@ -217,7 +220,10 @@ def test_no_descriptors_values_have_changed(cls):
     stored = np.load(Path(__file__).parent / "golden/descriptors.npz")[cls.__name__]
     images = [data.astronaut()[:96, 200:329], data.coffee()]
     if cls is TextonEmbedding:  # Other processors round a few of its codes the other way.
-        assert_allclose(np.sum(cls(adapt=False).transform(images) * stored, axis=1), 1, atol=1e-3)
+        pooled = np.load(Path(__file__).parent / "golden/pooled-embedding.npy")
+        for options, expected in [({"scales": (1,)}, stored), ({}, pooled)]:
+            found = cls(adapt=False, **options).transform(images)
+            assert_allclose(np.sum(found * expected, axis=1), 1, atol=1e-3)
     else:
         assert_allclose(cls(n_pixels=96 * 129).fit_transform(images), stored, rtol=1e-9)
 
@@ -226,7 +232,7 @@ def test_what_format_2_stores_of_an_image_has_not_changed(samples):
     """A failure here means that stored indexes no longer fit their queries."""
     stored = np.load(Path(__file__).parent / "golden/format-2-image.npz")
     with open_picture(samples[0][70]) as picture:
-        assert abs(encode(picture) - stored["description"].astype(int)).mean() < 0.05
+        assert abs(encode(picture, scales=[1]) - stored["description"].astype(int)).mean() < 0.05
         query = features_of(picture)
     old = Features.from_bytes(migrations._converted(stored["keypoints"].tobytes())[1])
     found = Alignment(query.keypoints, old.keypoints)

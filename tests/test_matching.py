@@ -202,7 +202,7 @@ def test_chance_evidence_leaves_the_look_alikes_in_order(tmp_path, samples, monk
 
     store = ImageIndex(None, tmp_path / "i.db")
     store.add(samples[0][48::2], list(map(str, range(72))))
-    monkeypatch.setattr(engine, "TURN_MARGINS", {90: 9})
+    monkeypatch.setattr(engine, "TURN_MARGIN", 9)
     assert all(map(is_in_order, samples[0][[49, 73, 145]]))
     monkeypatch.setattr(engine, "CHANCE_STRENGTH", 0.01)
     assert not all(map(is_in_order, samples[0][[49, 73, 145]]))
@@ -226,3 +226,45 @@ def test_groups_follow_the_look(tmp_path, samples, method):
     assert sum(map(len, groups)) == 64
     assert [len({name[0] for name in group}) for group in groups] == [1] * len(groups)
     assert len(groups) <= 6
+
+
+@pytest.mark.parametrize("by_hit", [False, True])
+def test_unlike_holds_back_what_shows_the_same_thing(tmp_path, photos, by_hit):
+    for name, photo in photos.items():
+        photo.save(tmp_path / f"{name}.png")
+    astronaut, coffee = photos["astronaut"], photos["coffee"]
+    astronaut.crop((60, 30, 260, 200)).save(tmp_path / "again.jpg")
+    index = ImageIndex(tmp_path)
+    index.update()
+
+    def matches(**options):
+        return {hit.id: hit for hit in index.search([astronaut, coffee], **options) if hit.match}
+
+    found = matches()
+    assert set(found) == {"astronaut.png", "again.jpg", "coffee.png"}
+    unlike = found["again.jpg"] if by_hit else astronaut.rotate(10)
+    assert set(matches(unlike=[unlike])) == {"coffee.png"}
+
+
+def test_a_store_holds_back_the_copies_of_an_unwanted_hit(tmp_path, photos):
+    store, astronaut = ImageIndex(None, tmp_path / "i.db"), photos["astronaut"]
+    store.add([*photos.values(), astronaut.resize((250, 200))], [*photos, "copy"])
+    first, second, *_ = store.search([by_phone(astronaut)])
+    assert second.match
+    assert not any(hit.match for hit in store.search([by_phone(astronaut)], unlike=[first]))
+
+
+def test_a_turned_texture_finds_its_look_alikes_also_after_a_mark(tmp_path, rng):
+    def stripes(degrees, period):
+        y, x = np.mgrid[:96, :96]
+        across = x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees))
+        wave = np.sin(2 * np.pi * across / period + rng.uniform(0, 6))
+        return (0.5 + 0.3 * wave + 0.05 * rng.normal(size=x.shape)).clip(0, 1)
+
+    store = ImageIndex(None, tmp_path / "i.db")
+    kinds = [(0, 8), (60, 24)] * 8
+    store.add([stripes(*kind) for kind in kinds], [f"{i} {kind}" for i, kind in enumerate(kinds)])
+    query = stripes(60, 8)
+    hits = store.search([query], 16)
+    assert all("(0, 8)" in hit.id for hit in hits[:6])
+    assert all("(0, 8)" in hit.id for hit in store.search([query], 6, unlike=hits[-1:]))

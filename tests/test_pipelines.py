@@ -8,10 +8,10 @@ from sklearn.pipeline import Pipeline
 
 from sktexton import KNNReRanker, MTCDTransformer, Retriever, make_retrieval_pipeline, retrieve
 from sktexton.metrics import precision_at_r_scorer
-from sktexton.pipelines import METHODS
+from sktexton.pipelines import WITHOUT_DOWNLOAD
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITHOUT_DOWNLOAD)
 def test_each_method_is_far_above_chance(samples, method):
     pipeline = make_retrieval_pipeline(method).fit(*samples)
     assert precision_at_r_scorer(5)(pipeline, None) > 0.45

@@ -34,11 +34,13 @@ def test_a_handful_of_rows_keep_their_distances_to_queries(rng, n_rows):
     assert_allclose(projected @ projected[:n_rows].T, cosine_similarity(X, X[:n_rows]), atol=0.17)
 
 
-def test_there_is_no_step_at_any_size(rng):
+@pytest.mark.parametrize(("n_components", "most"), [(256, 0.02), (64, 0.035)])
+def test_there_is_no_step_at_any_size(rng, n_components, most):
+    """With more rows than components, each new row also changes which noise is cut off."""
     X = groups(rng, 140)[0]
-    fits = (NeighborProjection(64).fit(X[:n]).transform(X[:12]) for n in range(12, 140))
+    fits = (NeighborProjection(n_components).fit(X[:n]).transform(X[:12]) for n in range(12, 140))
     steps = np.abs(np.diff([Z @ Z.T for Z in fits], axis=0)).mean(axis=(1, 2))
-    assert steps.max() < 0.04
+    assert steps.max() < most
 
 
 def test_it_learns_from_a_bounded_sample_and_spares_its_input(rng):

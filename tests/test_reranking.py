@@ -120,6 +120,7 @@ def test_tiny_and_identical_collections(ranker, n_stored):
 
 @pytest.mark.parametrize("sizes", [(20, 5, 5), (30, 30), (60, 8, 8, 1)])
 def test_labels_help_small_classes_and_barely_cost_a_large_one(rng, sizes):
+    """With a `balance` that spares the large class too, Wang's small classes lose 2 to 7 points."""
     gains = []
     for _ in range(10):
         X, y, queries, y_query = blobs(rng, sizes, noise=1.2)
@@ -163,3 +164,32 @@ def test_feedback_raises_precision_on_unseen_hits(rng):
         before.append(y[unseen] == label)
         after.append(y[hits] == label)
     assert np.mean(after) > np.mean(before) + 0.05
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_each_rejected_group_stays_away_whatever_is_rejected_next(rng, metric):
+    centres = 0.7 * rng.normal(size=64) + rng.normal(size=(20, 64))
+    y = np.repeat(range(20), 5)
+    X = centres[y] + 0.5 * rng.normal(size=(100, 64))
+    ranker, rejected = GraphReRanker(Retriever(metric=metric)).fit(X), []
+    for _ in range(6):
+        hits = retrieve_like(ranker, centres[:1], X[rejected], exclude=rejected)[1]
+        assert set(hits[:5]) == set(range(5))
+        assert not np.isin(y[hits], y[rejected]).any()
+        rejected.append(hits[5])
+
+
+def test_marks_work_on_precomputed_distances_and_when_all_is_excluded():
+    ranker = Retriever(metric="precomputed").fit(abs(LINE - LINE.T))
+    like, unlike = abs(4.4 - LINE.T), abs(5.5 - LINE.T)
+    assert retrieve_like(ranker, like, unlike, 3)[1].tolist() == [3, 2, 1]
+    assert retrieve_like(ranker, like, unlike, exclude=range(8))[1].size == 0
+
+
+def test_query_expansion_alone_helps(rng):
+    X, y, queries, y_query = blobs(rng, [40] * 12)
+    before, after = (
+        precision_at_r_scorer(20)(ranker.fit(X, y), queries, y_query)
+        for ranker in (Retriever(metric="cosine"), GraphReRanker(weight=0))
+    )
+    assert after > before + 0.02

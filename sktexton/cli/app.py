@@ -49,7 +49,9 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError):
         where = f": {os.fspath(error.filename)!r}" if error.filename else ""
         return f"{error.strerror or error}{where}."
-    if isinstance(error, ValueError) or type(error).__module__.startswith("sktexton."):
+    if isinstance(error, ValueError | ImportError) or type(error).__module__.startswith(
+        "sktexton."
+    ):
         return str(error)
     return f"Unexpected {error!r}. `sktexton --traceback COMMAND ...` shows where."
 

@@ -14,6 +14,7 @@ import click
 
 import sktexton
 
+from ..pipelines import WITHOUT_DOWNLOAD
 from ..reports import HEADINGS, NO_MATCH
 from . import terminal
 from .app import main
@@ -258,8 +259,8 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     "methods",
     type=METHOD,
     multiple=True,
-    default=METHOD.choices,
-    help="A method to score. May be repeated.  [default: all]",
+    default=WITHOUT_DOWNLOAD,
+    help="A method to score. May be repeated.  [default: all but hybrid]",
 )
 @click.option(
     "--labels",

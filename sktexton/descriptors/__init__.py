@@ -6,6 +6,7 @@ from .glcm import GLCMTransformer
 from .iif import IIFWeighter
 from .mtcd import MTCDTransformer
 from .mth import MTHTransformer
+from .pretrained import ModelError, PretrainedEmbedding, revision_of
 from .projection import NeighborProjection
 from .tcm import TCMTransformer
 from .texton_counter import TextonCounter
@@ -17,9 +18,12 @@ __all__ = [
     "ImageTransformer",
     "MTCDTransformer",
     "MTHTransformer",
+    "ModelError",
     "NeighborProjection",
+    "PretrainedEmbedding",
     "TCMTransformer",
     "TFIIFTransformer",
     "TextonCounter",
     "TextonEmbedding",
+    "revision_of",
 ]

@@ -23,11 +23,14 @@ PRIOR_ROWS, CENTRING = 40, 0.75
 ROWS_A_NEIGHBOR = 18  # In a smaller collection, a row's neighbours need not be like it at all.
 # A neighbour counts from nothing to fully as its cosine rises between these shares of the second
 # nearest's. Rows in small, tight groups are then not tied to rows outside them.
-NEARNESS = 0.4, 0.7
+NEARNESS = 0.5, 0.75
 MUTUAL = 0.6  # The share of a tie that needs both rows to choose each other.
 RIDGE = 0.25
+# Among short vectors, neighbours only confirm the few directions that found them, so ties have half
+# their strength at this length. Tuned on the roots of MTH and MTCD, and on DINOv2's vectors.
+SHORT_VECTORS = 400
 THREADED_ROWS = 3000
-HALF = 0.7  # Where in the output the components' energy has fallen to a half.
+HALF = 0.55  # Where in the output the components' energy has fallen to a half.
 
 
 class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -49,7 +52,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     n_iter : int, default=3
         The number of rounds. With 0, the result is whitened principal components.
     strength : float, default=4.0
-        How hard neighbours are drawn together.
+        How hard neighbours are drawn together. Vectors of under about 400 values get less.
     whiten : float, default=0.3
         Each principal axis is first divided by its variance to this power. 0.5 whitens in full.
     max_samples : int, default=8000
@@ -135,6 +138,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         directions = axes.T / spreads * taper
         if n_rows > 2 and self.n_iter:
             ridge = _Ridge(X)
+            strength = self.strength / (1 + (SHORT_VECTORS / n_features) ** 2)
             for halvings in reversed(range(self.n_iter)):
                 n_neighbors = self.n_neighbors / 2**halvings
                 output = normalize(X @ directions)
@@ -143,7 +147,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
                 basis = axes.T if n_axes == min(X.shape) else ridge.span(_smoothed(output, ties))
                 along = axes @ basis
                 prior = np.eye(n_axes) + along.T * (spreads**2 - 1) @ along
-                ties *= 2 * self.strength / n_neighbors
+                ties *= 2 * strength / n_neighbors
                 directions = basis @ _discriminants(X @ basis, ties, prior) * taper
         rest = _sketch(axes, n_out - n_axes, rng) * _taper(n_rows, half)
         return np.ascontiguousarray(np.hstack([directions, rest]), np.float32)

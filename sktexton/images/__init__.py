@@ -9,6 +9,7 @@ from ._limits import MAX_PIXELS
 from ._parallel import map_chunks
 from ._picture import ImageSource, Picture, open_picture, read_image, read_only
 from ._survey import area_of, try_reading
+from ._turning import turned
 
 __all__ = [
     "MAX_PIXELS",
@@ -31,4 +32,5 @@ __all__ = [
     "read_only",
     "reason_for",
     "try_reading",
+    "turned",
 ]

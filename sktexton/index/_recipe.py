@@ -5,6 +5,7 @@ This is the only file of the index that knows one descriptor from another.
 
 import copy
 import json
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,12 @@ from ..descriptors import (
     IIFWeighter,
     ImageTransformer,
     NeighborProjection,
+    PretrainedEmbedding,
     TCMTransformer,
     TextonEmbedding,
     TFIIFTransformer,
+    revision_of,
 )
-from ..descriptors.embedding import N_CODES, encode, to_vectors
 from ..images import ImageError, Picture
 from ..pipelines import METHODS, working_area
 from ..retrieval import Retriever
@@ -53,6 +55,10 @@ class Recipe:
     @property
     def name(self) -> str:
         return self.record.method or self.record.descriptor
+
+    @property
+    def has_model(self) -> bool:
+        return self.record.revision is not None
 
     @property
     def graph_helps(self) -> bool:
@@ -148,10 +154,10 @@ class EmbeddingRecipe(Recipe):
         return bool(self.descriptor.color)
 
     def describe(self, picture: Picture) -> np.ndarray:
-        return encode(picture, self.descriptor.n_pixels)
+        return self.descriptor.encode(picture)
 
     def features(self, descriptions: np.ndarray, view: str) -> np.ndarray:
-        return to_vectors(descriptions, self.sees_color and view == COLOR)
+        return self.descriptor.decode(descriptions, self.sees_color and view == COLOR)
 
     def adapter(self) -> Any:
         options = {"copy": False, "random_state": self.descriptor.random_state}
@@ -165,7 +171,7 @@ class EmbeddingRecipe(Recipe):
         return self.adapter().sample(n_images)
 
     def learned_shapes(self, view: str) -> dict[str, tuple[int, ...]]:
-        n_features = self.features(np.ones((1, N_CODES), np.int8), view).shape[1]
+        n_features = self.features(np.ones((1, self.record.length), np.int8), view).shape[1]
         width = min(self.descriptor.n_components, n_features)
         return (
             {"mean_": (n_features,), "projection_": (n_features, width)}
@@ -197,24 +203,22 @@ class Choice:
 
     def recipe_of(self, record: Record) -> Recipe:
         """Return the recipe of stored descriptions. No name in the record is ever imported."""
-        if self.descriptor is not None and self._is_descriptor_of(record):
+        if self.descriptor is not None and _is_made_by(self.descriptor, record):
             return _with(record, self.descriptor)
         cls = _built_in(record)
         try:
             descriptor = cls(**record.parameters)  # type: ignore[misc]
             descriptor.check_parameters()
             recipe = _with(record, descriptor)
-            is_same = (
-                _new_record(descriptor, record.method, record.metric, record.n_pixels) == record
-            )
+            is_same = _is_made_by(descriptor, record)
         except (TypeError, ValueError):
             is_same = False
         return recipe if is_same else Recipe(record, None)
 
     def check_same(self, record: Record, file: Path, with_name: bool) -> None:
         """Refuse an index that something else made. A method's name matters only to a writer."""
-        if self.descriptor is not None and not self._is_descriptor_of(record):
-            asked = _spelt(_new_record(self.descriptor, None, "", None))
+        if self.descriptor is not None and not _is_made_by(self.descriptor, record):
+            asked = _spelt(_new_record(self.descriptor, None, ""))
         elif self.metric not in (None, record.metric):
             asked = f"the metric {self.metric!r}"
         elif with_name and self.name not in (None, record.method):
@@ -241,31 +245,49 @@ class Choice:
                 metric = metric or latest.metric
         if descriptor is None:
             descriptor = METHODS[str(name)].descriptor()  # A name stands for today's defaults.
-        made = _new_record(
-            descriptor, name, metric or (METHODS[name].metric if name else "cosine"), None
-        )
+        model = _model_of(descriptor)
         for record in reversed(records):
-            ignored = {"method": record.method, "n_pixels": record.n_pixels}
-            if made._replace(**ignored, metric=metric or record.metric) == record:
+            if (
+                _is_made_by(descriptor, record)
+                and metric in (None, record.metric)
+                and (not model or revision_of(model, record.revision) == record.revision)
+            ):
                 return _with(record, descriptor)
+        made = _new_record(descriptor, name, metric or (METHODS[name].metric if name else "cosine"))
         n_pixels = descriptor.n_pixels_ if "fitted" in made.parameters else descriptor.n_pixels
         if n_pixels == "auto":
             n_pixels = working_area(descriptor, areas())
-        return _with(made._replace(n_pixels=n_pixels and int(n_pixels)), descriptor)
-
-    def _is_descriptor_of(self, record: Record) -> bool:
-        return _new_record(self.descriptor, record.method, record.metric, record.n_pixels) == record
+        made = made._replace(n_pixels=n_pixels and int(n_pixels))
+        if model:
+            made = made._replace(revision=revision_of(model))
+            made = made._replace(length=_length(_with(made, descriptor).descriptor))
+        return _with(made, descriptor)
 
 
 RECIPES: dict[type, type[Recipe]] = {
+    PretrainedEmbedding: Recipe,
     TextonEmbedding: EmbeddingRecipe,
     TFIIFTransformer: WeightedRecipe,
 }
+WITH_MODELS = PretrainedEmbedding, TextonEmbedding
+
+
+def _model_of(descriptor: Any) -> Any:
+    return descriptor.model if type(descriptor) in WITH_MODELS else None
+
+
+def _is_made_by(descriptor: Any, record: Record) -> bool:
+    """Compare all but what was settled when the index was made. No model is loaded for it."""
+    made = _new_record(descriptor, record.method, record.metric)
+    made = made._replace(n_pixels=record.n_pixels, revision=record.revision)
+    return made._replace(length=made.length or record.length) == record
 
 
 def _with(record: Record, descriptor: Any) -> Recipe:
     descriptor = copy.copy(descriptor)
     descriptor.n_pixels_ = record.n_pixels
+    if type(descriptor) in WITH_MODELS:
+        descriptor.revision_ = record.revision
     return RECIPES.get(type(descriptor), Recipe)(record, descriptor)
 
 
@@ -281,7 +303,10 @@ def _checked(descriptor: ImageTransformer) -> Any:
     if cls in RECIPES or (
         cls.fit is ImageTransformer.fit and cls.transform is ImageTransformer.transform
     ):
-        return clone(descriptor)
+        descriptor = clone(descriptor)
+        if (model := _model_of(descriptor)) and os.path.isdir(model):
+            descriptor.set_params(model=os.path.abspath(model))  # The index outlives this process.
+        return descriptor
     if cls.transform is not ImageTransformer.transform:
         raise ValueError(f"An index calls describe, so {cls.__name__} must not override transform.")
     if not hasattr(descriptor, "n_pixels_"):
@@ -289,7 +314,8 @@ def _checked(descriptor: ImageTransformer) -> Any:
     return copy.deepcopy(descriptor)
 
 
-def _new_record(descriptor: Any, method: str | None, metric: str, n_pixels: int | None) -> Record:
+def _new_record(descriptor: Any, method: str | None, metric: str) -> Record:
+    """Leave the working size, and any model's revision and length, to be settled."""
     cls = type(descriptor)
     parameters = {
         k: v for k, v in descriptor.get_params().items() if k.split("__")[-1] not in UNRECORDED
@@ -301,18 +327,22 @@ def _new_record(descriptor: Any, method: str | None, metric: str, n_pixels: int 
     # A user's class is known by its bare name, since a script and a module give it different paths.
     is_own = getattr(sktexton, cls.__name__, None) is cls
     name = cls.__name__ if is_own else f"user.{cls.__name__}"
-    dtype, length = (
-        ("i1", N_CODES) if cls is TextonEmbedding else ("<f4", len(descriptor.feature_names()))
-    )
+    dtype = "i1" if cls is TextonEmbedding else "<f4"
+    length = 0 if _model_of(descriptor) else _length(descriptor)
     parameters = json.loads(json.dumps(parameters, default=_as_json), parse_constant=str)
-    return Record(
-        method, name, str(descriptor.version), parameters, n_pixels, metric, dtype, length
-    )
+    return Record(method, name, str(descriptor.version), parameters, None, metric, dtype, length)
+
+
+def _length(descriptor: Any) -> int:
+    is_embedding = type(descriptor) is TextonEmbedding
+    return descriptor.n_codes() if is_embedding else len(descriptor.feature_names())
 
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, np.ndarray) and value.size < 100:
+        return value.tolist()
     if isinstance(value, BaseEstimator):  # Its parameters are listed too.
         return type(value).__name__
     return getattr(value, "__qualname__", None) or joblib.hash(value)

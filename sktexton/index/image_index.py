@@ -52,7 +52,7 @@ class ImageIndex:
         The images, at any depth. None makes a store, which is filled by `add`.
     index_file : path, default=None
         Where the index is kept. None is ``.sktexton.db`` in the folder; a store needs a path.
-    method : {"embedding", "mth", "mtcd", "tcm", "tfiif"} or ImageTransformer, default=None
+    method : {"embedding", "hybrid", "mth", "mtcd", "tcm", "tfiif"}, ImageTransformer or None
         The descriptor. None keeps the index's own, or starts with "embedding". `update` changes a
         folder's. An index holds no code, so a class of your own must be passed each time.
     metric : str, default=None
@@ -209,7 +209,7 @@ class ImageIndex:
             and does not come back.
         n_neighbors : int, default=12
         unlike : list of images or hits, default=None
-            Images to move away from.
+            Images to move away from. What shows the very same thing as one is no longer a match.
         box : (left, top, right, bottom), default=None
             Search by this part of the first image, in its pixels as a viewer shows it.
         color : bool, default=True

@@ -1,7 +1,7 @@
 """Whether two images show the very same thing, and where: keypoints, evidence and a verdict."""
 
 from .agreement import Agreement, lay
-from .engine import Engine, Result
+from .engine import Engine, Result, turns_for
 from .features import (
     DECODED_AREA,
     POINT,
@@ -42,4 +42,5 @@ __all__ = [
     "match_images",
     "pack_sketch",
     "transform",
+    "turns_for",
 ]

@@ -88,6 +88,16 @@ class Candidates:
         points = evidence.rare_consensus + VOTE_WEIGHT * self._votes.totals[row]
         return points * (evidence.likeness(self._color) if row in self.verdicts else 1)
 
+    def promising(self, strength: float) -> set[int]:
+        """Return the matches, and the images that have more evidence than this."""
+        return self.matches | {row for row in self.evidence if self.strength(row) > strength}
+
+    def forget(self, rows: set[int]) -> None:
+        self.identical = [row for row in self.identical if row not in rows]
+        for row in rows:
+            self.evidence.pop(row, None)
+            self.verdicts.pop(row, None)
+
     def match(self, row: int) -> Match:
         is_aligned = self.verdicts.get(row) is Verdict.MATCH
         return self.evidence[row].to_match() if is_aligned else whole_match(self.query.extent.size)

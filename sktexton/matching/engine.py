@@ -1,14 +1,14 @@
 """The one search, which an index feeds from its file and a pipeline from memory."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from ..retrieval import Retriever, combine_queries, rank_without
+from ..images import turned
+from ..retrieval import Retriever, rank_like
 from .candidates import Candidates
 from .features import Features
 from .geometry import Match
@@ -22,10 +22,10 @@ CHANCE_STRENGTH, LOOK_WEIGHT = 3.0, 2.0
 N_ALIKE = 5  # The look-alikes that are checked for a match, whatever their votes.
 N_RANKED = 100  # At least as many as a re-ranker reorders, so that no score depends on n_hits.
 # A texture has no up. The turn of a query whose nearest images are nearest stands for it, if it
-# beats the upright one by a margin: a wider one if the turn cuts the corners off. Tuned on Wang and
-# on the Grocery Store produce.
-TURN_MARGINS = {angle: 0.1 if angle % 90 else 0.045 for angle in range(45, 360, 45)}
-N_JUDGES = 5
+# beats the upright one by a margin. Tuned on Wang, DTD-10 and the Grocery Store produce.
+TURN_MARGIN, N_JUDGES = 0.06, 5
+ALL_TURNS, QUARTER_TURNS = range(30, 360, 30), range(90, 360, 90)
+COPY_DISTANCE = 0.15  # By look, in units of the distance between unrelated images.
 
 
 class Result(NamedTuple):
@@ -35,6 +35,11 @@ class Result(NamedTuple):
     is_likely: bool = False
 
 
+def turns_for(has_model: bool) -> Sequence[int]:
+    """A network costs thirty times as much a view, and bears an oblique turn well."""
+    return QUARTER_TURNS if has_model else ALL_TURNS
+
+
 @dataclass
 class Engine:
     """Ranks stored images, which it knows by their rows in the fitted rankers."""
@@ -42,10 +47,11 @@ class Engine:
     ranker: Any  # Orders the look-alikes.
     retriever: Retriever  # Measures plain distances.
     unit: float  # The distance between unrelated images.
-    embed: Callable[[list[Image.Image]], np.ndarray]  # Gives the vectors of a query's turns.
+    embed: Callable[[list[np.ndarray]], np.ndarray]  # Gives the vectors of a query's turns.
     inverted: InvertedFile | None  # Only a search by look alone can do without.
     features: Callable[[int], Features | None]
     rows_with: Callable[[bytes], list[int]]  # Those of a digest.
+    turns: Sequence[int] = ALL_TURNS  # In degrees.
 
     def search(
         self,
@@ -55,42 +61,79 @@ class Engine:
         n_hits: int,
         left_out: Collection[int] = (),
         color: bool = True,
+        rejected: Iterable[MatchQuery] = (),
     ) -> list[Result]:
-        """Rank by the look of some vectors, and by the evidence for any of the queries."""
-        vector = combine_queries(liked, unliked)
-        alike = self._look_alikes(vector, max(n_hits, N_RANKED) if queries else n_hits, left_out)
+        """Rank by the look of some vectors, and by the evidence for any of the queries.
+
+        What matches a ``rejected`` picture loses its evidence. They are read only if there is any.
+        """
+        n_alike = max(n_hits, N_RANKED) if queries else n_hits
+        alike = self._look_alikes(liked, unliked, n_alike, left_out)
         found = []
         for query in queries:
-            assert self.inverted is not None
-            identical = self.rows_with(query.digest)
-            candidates = Candidates(query, self.inverted, self.features, identical, left_out, color)
+            candidates = self._start(query, left_out, color)
             candidates.look_once(list(alike)[:N_ALIKE], n_hits)
             if not candidates.is_sure:
-                # A turn of one image cannot stand in for a mix of several.
-                if len(liked) + len(unliked) == 1 and len(alike) > 1:
-                    vector = self._best_turn(query, vector, left_out)
-                    alike = self._look_alikes(vector, max(n_hits, N_RANKED), left_out)
+                if len(queries) == 1 and len(alike) > 1:  # Its vector is the first.
+                    liked = np.vstack([self._best_turn(query, liked[:1], left_out), liked[1:]])
+                    alike = self._look_alikes(liked, unliked, n_alike, left_out)
                 candidates.look_again(list(alike)[:N_ALIKE])
             found.append(candidates)
-        return self._order_all(vector, alike, found, n_hits)
+        if len(unliked):
+            self._hold_back(found, liked, unliked, rejected, color)
+        return self._order_all(liked.mean(axis=0, keepdims=True), alike, found, n_hits)
+
+    def _start(self, query: MatchQuery, left_out: Collection[int], color: bool) -> Candidates:
+        assert self.inverted is not None
+        identical = self.rows_with(query.digest)
+        return Candidates(query, self.inverted, self.features, identical, left_out, color)
 
     def _look_alikes(
-        self, vector: np.ndarray, n: int, left_out: Collection[int]
+        self, liked: np.ndarray, unliked: np.ndarray, n: int, left_out: Collection[int]
     ) -> dict[int, float]:
-        distances, rows = rank_without(self.ranker, vector, n, left_out)
+        distances, rows = rank_like(self.ranker, liked, unliked, n, left_out)
         return dict(zip(rows[0].tolist(), distances[0].tolist(), strict=True))
 
     def _best_turn(
         self, query: MatchQuery, upright: np.ndarray, left_out: Collection[int]
     ) -> np.ndarray:
-        vectors = np.vstack([upright, self.embed([query.turned(angle) for angle in TURN_MARGINS])])
+        views = [turned(query.small, angle) for angle in self.turns]
+        vectors = np.vstack([upright, self.embed(views)])
         distances, rows = self.retriever.kneighbors(vectors, N_JUDGES + len(left_out))
         is_kept = ~np.isin(rows, list(left_out))
         means = np.array(
             [d[kept][:N_JUDGES].mean() for d, kept in zip(distances, is_kept, strict=True)]
         )
-        means[1:] += self.unit * np.array(list(TURN_MARGINS.values()))
+        means[1:] += self.unit * TURN_MARGIN
         return vectors[[means.argmin()]]
+
+    def _hold_back(
+        self,
+        found: list[Candidates],
+        liked: np.ndarray,
+        unliked: np.ndarray,
+        rejected: Iterable[MatchQuery],
+        color: bool,
+    ) -> None:
+        """Forget the evidence for copies of unwanted images, and for what shows the same thing.
+
+        Looking like one is not enough: the right product may be the sibling of a rejected one.
+        """
+        rows = list({row for c in found for row in c.promising(CHANCE_STRENGTH)})
+        if not rows:
+            return
+        from_liked, from_unliked = (
+            np.min([self.retriever.distances_to(vector[None], rows) for vector in vectors], axis=0)
+            for vectors in (liked, unliked)
+        )
+        is_copy = from_unliked < np.minimum(from_liked, COPY_DISTANCE * self.unit)
+        held = set(np.compress(is_copy, rows).tolist())
+        for query in rejected:
+            against = self._start(query, (), color)
+            against.look_once(rows, 0)
+            held |= against.matches
+        for candidates in found:
+            candidates.forget(held)
 
     def _order_all(
         self, vector: np.ndarray, alike: dict[int, float], found: list[Candidates], n_hits: int

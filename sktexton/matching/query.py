@@ -16,14 +16,14 @@ QUERY_POINTS = 2  # Times those of a stored image.
 # scene. Tuned on half of the Grocery Store cartons.
 SQUEEZE, N_DIRECTIONS = 0.6, 4
 VIEW_ZOOM, VIEW_AREA, VIEW_POINTS = 1.6, 300_000, 900  # The most of each.
-LOOK_AREA = 4 * 160 * 106
+LOOK_AREA = 2 * 160 * 106
 
 
 class MatchQuery:
     def __init__(self, picture: Picture) -> None:
         self.working = WorkingCopy(picture)
         self.extent, self.digest = self.working.extent, picture.digest
-        self.small = Image.fromarray(picture.reduced(LOOK_AREA))
+        self.small = picture.reduced(LOOK_AREA)  # For its turns, which are compared by look.
         self._in_color: dict[float, Image.Image] = {}
 
     @cached_property
@@ -54,15 +54,6 @@ class MatchQuery:
         if shrink not in self._in_color:
             self._in_color[shrink] = self.working.in_color(shrink)
         return self._in_color[shrink]
-
-    def turned(self, degrees: float) -> Image.Image:
-        """Return a small copy that is turned, and cut square if it would have empty corners."""
-        if degrees % 90 == 0:
-            return self.small.rotate(degrees, expand=True)
-        turn, (width, height) = math.radians(degrees), self.small.size
-        side = max(min(width, height) / (abs(math.cos(turn)) + abs(math.sin(turn))), 4)
-        box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
-        return self.small.rotate(degrees, Image.Resampling.BILINEAR).crop(box)
 
     def _view(self, grey: Image.Image, squeeze: np.ndarray) -> Keypoints:
         corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * grey.size @ squeeze.T

@@ -1,7 +1,7 @@
 """Exact search, re-ranking, and ranked hits from a fitted pipeline."""
 
 from ._base import Ranker, rank_without
-from .feedback import combine_queries, retrieve_like
+from .feedback import rank_like, retrieve_like
 from .graph import GraphReRanker
 from .knn import KNNReRanker
 from .labels import LabelReRanker
@@ -16,9 +16,9 @@ __all__ = [
     "Ranker",
     "Retriever",
     "check_held_out",
-    "combine_queries",
     "learns_from_labels",
     "precision_sums",
+    "rank_like",
     "rank_without",
     "ranked_labels",
     "ranker_and_queries",

@@ -1,14 +1,22 @@
 """One query made of several images: more like these, less like those."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from .._validation import check_integer
-from ._base import rank_without
+from ._base import Hits, rank_without
+from .graph import GraphReRanker
 from .retrieve import ranker_and_queries
 
+# These were tuned on Batik300, Wang, DTD-10 and two fifths of Corel-10k, marked by their labels.
 PUSH = 0.3  # The weight of the unwanted images, where the wanted ones weigh 1.
+# A hit goes to the back if its distance from an unwanted image, over that from the nearest wanted
+# one, is under the first ratio; or under the second, if it is among that image's nearest few
+# and ranks about as high there.
+REJECTED_RATIO, NEIGHBOR_RATIO, N_NEIGHBORS = 0.6, 1.3, 12
+DEPTH = 1000  # Hits of each image. Any other counts as being as far as the last of them.
 
 
 def retrieve_like(
@@ -22,9 +30,10 @@ def retrieve_like(
 ) -> Any:
     """Rank the stored images for one query that is made of several.
 
-    The query is the mean of the `like` vectors, moved away from the mean of the `unlike` ones
-    (Rocchio's method). For a round of feedback, pass the first query and its right hits as
-    `like`, its wrong hits as `unlike`, and all of those hits as `exclude`.
+    Hits are ranked by how near they are to all of `like`, and how far from `unlike`. Those that
+    go with an unwanted image more than with any wanted one come last, however many marks there
+    are. For a round of feedback, pass the first query and its right hits as `like`, its wrong hits
+    as `unlike`, and all of those hits as `exclude`.
 
     Parameters
     ----------
@@ -41,7 +50,7 @@ def retrieve_like(
     Returns
     -------
     distances : ndarray of shape (n_hits,)
-        Only if `return_distance`.
+        Only if `return_distance`. They are from the mean of `like`, and need not rise with rank.
     indices : ndarray of shape (n_hits,)
 
     Examples
@@ -50,8 +59,8 @@ def retrieve_like(
     >>> retriever = Retriever(metric="euclidean").fit([[0], [2], [4], [6]])
     >>> retrieve_like(retriever, like=[[3], [5]], n_neighbors=1)
     (array([0.]), array([2]))
-    >>> retrieve_like(retriever, [[3], [5]], unlike=[[1]], n_neighbors=2, return_distance=False)
-    array([3, 2])
+    >>> retrieve_like(retriever, [[3]], unlike=[[1]], return_distance=False)
+    array([2, 3, 1, 0])
     """
     check_integer(n_neighbors, "n_neighbors", 1)
     if like is None or not len(like):
@@ -62,19 +71,55 @@ def retrieve_like(
     ranker, liked = ranker_and_queries(estimator, like)
     has_unlike = unlike is not None and len(unlike)
     unliked = ranker_and_queries(estimator, unlike)[1] if has_unlike else ()
-    query = combine_queries(np.asarray(liked), np.asarray(unliked))
-    if hasattr(liked, "columns"):  # The ranker was fitted on named columns, and expects them.
-        query = type(liked)(dict(zip(liked.columns, query.T, strict=True)))
-    distances, indices = rank_without(ranker, query, int(n_neighbors), exclude)
+    distances, indices = rank_like(ranker, liked, unliked, int(n_neighbors), exclude)
     return (distances[0], indices[0]) if return_distance else indices[0]
 
 
-def combine_queries(liked: np.ndarray, unliked: np.ndarray) -> np.ndarray:
-    """Return one query row, on the scale of the given ones."""
-    query = liked.mean(axis=0, keepdims=True)
-    if len(unliked):
-        query = (query - PUSH * unliked.mean(axis=0)) / (1 - PUSH)
-        # A feature that no example takes below zero may be a count, which cannot go there.
-        if min(liked.min(), unliked.min()) >= 0:
-            query = np.maximum(query, 0)
-    return query
+def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Collection[int]) -> Hits:
+    """Rank for rows of wanted and of unwanted vectors. The result has one row."""
+    columns = getattr(liked, "columns", None)
+
+    def hits_of(vector: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+        query = vector[None]
+        if columns is not None:  # The ranker was fitted on named columns, and expects them.
+            query = type(liked)(dict(zip(columns, query.T, strict=True)))
+        distances, indices = rank_without(ranker, query, n, exclude)
+        return distances[0], indices[0]
+
+    wanted, unwanted = np.asarray(liked), np.asarray(unliked)
+    if len(wanted) == 1 and not len(unwanted):
+        distances, indices = hits_of(wanted[0], n_hits)
+        return distances[None], indices[None]
+    if isinstance(ranker, GraphReRanker):  # Marks tell better than it does what goes together.
+        ranker, columns = ranker.estimator_, None
+
+    depth = max(DEPTH, 2 * n_hits)
+    distances, rows = hits_of(wanted.mean(axis=0), depth)
+    if not len(rows):
+        return distances[None], rows[None]
+    ranks, lengths = zip(
+        *(_looked_up(rows, *hits_of(vector, depth)) for vector in (*wanted, *unwanted)), strict=True
+    )
+    order = _order(np.array(lengths), np.array(ranks), len(wanted))
+    return distances[order[:n_hits]][None], rows[order[:n_hits]][None]
+
+
+def _looked_up(rows: np.ndarray, distances: np.ndarray, hits: np.ndarray) -> Hits:
+    """Return the rank of some rows among hits, and the distance that goes with that rank."""
+    ranks = np.full(max(rows.max(), hits.max()) + 1, len(hits) - 1)
+    ranks[hits] = np.arange(len(hits))
+    # Going by rank keeps the order that a re-ranker gave.
+    return ranks[rows], np.nan_to_num(np.sort(distances)).clip(0)[ranks[rows]]
+
+
+def _order(distances: np.ndarray, ranks: np.ndarray, n_wanted: int) -> np.ndarray:
+    """Order the columns. There is a row for each wanted image, and then for each unwanted one."""
+    from_wanted, from_unwanted = distances[:n_wanted], distances[n_wanted:]
+    # Roots favour a hit that is near to one image over one that is middling to all.
+    costs = np.sqrt(from_wanted).mean(axis=0)
+    if len(from_unwanted):
+        costs -= PUSH * np.sqrt(from_unwanted).mean(axis=0)
+    is_neighbor = ranks[n_wanted:] < np.minimum(1.5 * ranks[:n_wanted].min(axis=0), N_NEIGHBORS)
+    ratios = np.where(is_neighbor, NEIGHBOR_RATIO, REJECTED_RATIO)
+    is_rejected = (from_unwanted / ratios < from_wanted.min(axis=0)).any(axis=0)
+    return np.lexsort((costs, is_rejected))

@@ -10,12 +10,17 @@ from ..images import read_only
 from ._base import Hits, ReRanker, promote
 from .retriever import Retriever
 
+# Query expansion: this share of a hit's distance is measured from the first few hits, and not from
+# the query. Tuned on the stored images of Corel-10k, Wang and DTD-10.
+EXPANSION, N_EXPANDED = 0.75, 6
+
 
 class GraphReRanker(ReRanker):
     """Re-rank the top `K` hits by how much of the query's neighbourhood they share.
 
     An image's neighbourhood is those of its `n_reciprocal` nearest images that count it among
-    their own nearest (k-reciprocal neighbours). It takes no labels, and works with any distance.
+    their own nearest (k-reciprocal neighbours). Hits also rise by being near the first few
+    (query expansion). It takes no labels, and works with any distance.
     The nearest hit stays first, so a copy of the query is never outvoted.
 
     Parameters
@@ -28,7 +33,7 @@ class GraphReRanker(ReRanker):
         The most images in a neighbourhood. It is also held to an eighth of the collection.
     n_pooled : int, default=3
         An image's neighbourhood is pooled with those of this many nearest images.
-    weight : float, default=2.0
+    weight : float, default=0.7
         What a full overlap takes off a distance, in units of the spread of the `K` distances.
 
     Attributes
@@ -63,7 +68,7 @@ class GraphReRanker(ReRanker):
         *,
         n_reciprocal: int = 30,
         n_pooled: int = 3,
-        weight: float = 2.0,
+        weight: float = 0.7,
     ) -> None:
         self.estimator = estimator
         self.K = K
@@ -110,5 +115,18 @@ class GraphReRanker(ReRanker):
         graph: Any = tuple(map(read_only, (self.neighbors_, self.distances_, self._radii)))
         hits = read_only(indices.astype(np.int32)), read_only(distances.astype(np.float32))
         overlap = overlaps(graph, *hits, int(self.n_pooled))
-        overlap[:, 0] = overlap.max(axis=1)  # The nearest hit stays first.
-        return promote(distances, self.weight * overlap)
+        expanded = (1 - EXPANSION) * distances + EXPANSION * self._distances_from_first(indices)
+        expanded[:, 0], overlap[:, 0] = expanded.min(axis=1), overlap.max(axis=1)  # It stays first.
+        return promote(expanded, self.weight * overlap)
+
+    def _distances_from_first(self, indices: np.ndarray) -> np.ndarray:
+        """Return each hit's mean distance from the first few, as far as the graph knows it."""
+        # A small collection has small groups, whose first few hits would not all be alike.
+        firsts = indices[:, : max(min(N_EXPANDED, self.neighbors_.shape[1] // 5), 1)]
+        total = np.zeros(indices.shape)
+        for first in firsts.T:
+            is_link = self.neighbors_[first][:, None, :] == indices[:, :, None]
+            known = np.where(is_link, self.distances_[first][:, None, :], np.inf)
+            lengths = np.minimum(known.min(axis=2, initial=np.inf), self._radii[first][:, None])
+            total += np.where(indices == first[:, None], 0, lengths)
+        return total / firsts.shape[1]

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -14,9 +15,14 @@ from ..._kernels.pooling import residuals, sum_by_texton
 from ..._kernels.resampling import blur, lanczos_taps, opponent_planes
 from ..._kernels.responses import cell_responses, halve
 from ..._kernels.windows import N_FEATURES, N_PATTERN, pattern_tiles, window_tiles
-from ...images import Picture, read_only
+from ...images import Picture, read_only, turned
 
 N_PIXELS = 160 * 106
+# Finer scales tell photos and materials apart, and coarser ones hide how a file was saved. These
+# three were tuned on the stored images of Corel-10k, Wang, DTD-10 and Batik300 from mixed sources.
+SCALES = 0.5, 2
+ROOT_OFFSET = 0.1  # In codes. A plain root would magnify the noise in the smallest values.
+POOLED_PATTERN_GAIN = 1.5
 MIN_SIDE, MIN_WORKING_SIDE = 4, 14
 # Detail finer than this many working pixels is dropped: it tells how a file was saved, not what
 # it shows. The filters do better on the finer grid all the same.
@@ -38,8 +44,9 @@ BLOCKS = {
 COLOR_WEIGHT = 0.25
 _LENGTHS = [N_COLORS, *(block.n_textons * block.n_features for block in BLOCKS.values())]
 N_CODES = sum(_LENGTHS)
+_STARTS = np.cumsum(_LENGTHS[:-1])
 _WEIGHTS = [block.weight / LEVELS / math.sqrt(block.n_textons) for block in BLOCKS.values()]
-_SCALES = np.repeat(np.array([COLOR_WEIGHT / 127, *_WEIGHTS], np.float32), _LENGTHS)
+_CODE_WEIGHTS = np.repeat(np.array([COLOR_WEIGHT / 127, *_WEIGHTS], np.float32), _LENGTHS)
 
 
 class Vocabulary(NamedTuple):
@@ -68,27 +75,67 @@ def version() -> str:
     return f"1-{zlib.crc32(b''.join(arrays)):08x}"
 
 
-def encode(picture: Picture, n_pixels: int = N_PIXELS) -> np.ndarray:
+def encode(
+    picture: Picture,
+    n_pixels: int = N_PIXELS,
+    scales: Sequence[float] = SCALES,
+    upright: bool = True,
+) -> np.ndarray:
     """Return the N_CODES signed bytes that describe an open image."""
     picture.require(MIN_SIDE)
+    # To bound its cost, a finer scale skips more rows of windows, and decodes no more pixels than
+    # its detail needs.
+    zooms = [math.sqrt(max(scale, 1)) for scale in scales]
+    rgb, box = _content(picture, round(n_pixels * max(scales) / max(zooms)))
+    described = [
+        _describe_box(*view, round(scale * n_pixels), row_step=round(2 * zoom))
+        for view in ([(rgb, box)] if upright else _turns(rgb, box))
+        for scale, zoom in zip(scales, zooms, strict=True)
+    ]
+    values = described[0] if len(described) == 1 else _pooled(described)
+    return np.rint(values).clip(-127, 127).astype(np.int8)
+
+
+def _content(picture: Picture, n_pixels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return enough pixels, and the (top, bottom, left, right) inside their plain borders."""
     rgb = picture.reduced(n_pixels)
     box = content_box(rgb)
     share = (box[1] - box[0]) * (box[3] - box[2]) / (rgb.size / 3)
     if rgb.size / 3 < min(0.75 * n_pixels / share, picture.area):  # The borders took too much.
         rgb = picture.reduced(n_pixels / share)
         box = content_box(rgb)
-    return encode_box(rgb, box, n_pixels)
+    return rgb, box
 
 
-def encode_box(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> np.ndarray:
+def _turns(rgb: np.ndarray, box: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the content at every eighth of a turn, each with the box of all its pixels."""
+    top, bottom, left, right = map(round, box)
+    content = rgb[top:bottom, left:right]
+    views = [np.rot90(view, k) for view in (content, turned(content, 45)) for k in range(4)]
+    return [(read_only(v), np.array([0, v.shape[0], 0, v.shape[1]], box.dtype)) for v in views]
+
+
+def _describe_box(rgb: np.ndarray, box: np.ndarray, n_pixels: int, row_step: int) -> np.ndarray:
     top, bottom, left, right = map(round, box)
     parts = [127 * soft_colors(read_only(rgb[top:bottom, left:right]))]
-    for vocabulary, tiles in zip(vocabularies(), windows(rgb, box, n_pixels), strict=True):
+    for vocabulary, tiles in zip(
+        vocabularies(), windows(rgb, box, n_pixels, row_step), strict=True
+    ):
         parts.append(LEVELS * vocabulary.describe(tiles).ravel())
-    return np.rint(np.concatenate(parts)).astype(np.int8)
+    return np.concatenate(parts)
 
 
-def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> list[np.ndarray]:
+def _pooled(described: list[np.ndarray]) -> np.ndarray:
+    """Average descriptions, and take roots, so that the few largest values do not decide."""
+    colors, *blocks = np.split(np.mean(described, axis=0), _STARTS)
+    for block in blocks:
+        roots = np.sign(block) * (np.sqrt(abs(block) + ROOT_OFFSET) - math.sqrt(ROOT_OFFSET))
+        block[:] = roots * np.linalg.norm(block) / max(np.linalg.norm(roots), 1e-30)
+    blocks[-1] *= POOLED_PATTERN_GAIN
+    return np.concatenate([colors, *blocks])
+
+
+def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int, row_step: int = 2) -> list[np.ndarray]:
     """Return the tiles of windows for each block, within (top, bottom, left, right)."""
     top, bottom, left, right = box
     longest = n_pixels / MIN_WORKING_SIDE
@@ -105,12 +152,12 @@ def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> list[np.ndarray]
         blur(color)
     cells = cell_responses(planes)
     large = window_tiles(halve(cells), 1)
-    return [window_tiles(cells, 2), large, pattern_tiles(large)]
+    return [window_tiles(cells, row_step), large, pattern_tiles(large)]
 
 
 def to_vectors(codes: np.ndarray, color: bool) -> np.ndarray:
     """Turn rows of codes into float32 vectors of unit length."""
     kept = slice(None) if color else slice(-_LENGTHS[-1], None)
-    vectors = codes[:, kept] * _SCALES[kept]
+    vectors = codes[:, kept] * _CODE_WEIGHTS[kept]
     vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-30)[:, None]
     return vectors

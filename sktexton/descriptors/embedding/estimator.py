@@ -1,18 +1,25 @@
 """The embedding as a transformer: the fixed description, then its adaptation."""
 
-from functools import partial
+import os
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
+from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..._validation import check_flag, check_integer, check_seed
 from ...images import MAX_PIXELS, ImageSource, Picture, as_image_list, open_picture
 from .._base import ImageTransformer
+from ..pretrained import check_model, load_network, revision_of
 from ..projection import NeighborProjection
-from .description import MIN_SIDE, N_CODES, N_PIXELS, encode, to_vectors, version
+from .description import MIN_SIDE, N_CODES, N_PIXELS, SCALES, encode, to_vectors, version
+
+MIN_AREA = 16 * 16  # At any scale.
+NETWORK_WEIGHT = 1.0  # Beside the textons' 1. From 0.7 to 1.4, Wang and DTD-10 barely move.
 
 
 class TextonEmbedding(ImageTransformer):
@@ -32,6 +39,15 @@ class TextonEmbedding(ImageTransformer):
         fit and compares across collections, but ranks photos less well.
     color : bool, default=True
         False sees pattern only: the same cloth in other dyes, or light on dark, looks the same.
+    scales : sequence of float, default=(0.5, 2)
+        The multiples of `n_pixels` at which an image is described. The descriptions are pooled into
+        one, and the cost is about their sum. ``(1,)`` is the description of sktexton 0.2.
+    upright : bool, default=True
+        False also pools over eight turns, for things that have no up. It costs eight times as
+        much, and ranks upright photos less well.
+    model : str, path or None, default=None
+        A network, as `PretrainedEmbedding` takes it, whose vector is put beside the description.
+        The method "hybrid" is this, with "facebook/dinov2-small". ``color=False`` leaves it out.
     random_state : int, RandomState or None, default=0
         Seeds the projection. The same seed gives the same vectors for any `n_jobs`.
     n_pixels : int, default=16960
@@ -46,6 +62,8 @@ class TextonEmbedding(ImageTransformer):
     ----------
     adaptation_ : NeighborProjection or None
     n_pixels_ : int
+    revision_ : str or None
+        That of the `model`.
 
     Examples
     --------
@@ -59,6 +77,7 @@ class TextonEmbedding(ImageTransformer):
     """
 
     n_pixels: int
+    revision_: str | None
 
     def __init__(
         self,
@@ -66,6 +85,9 @@ class TextonEmbedding(ImageTransformer):
         *,
         adapt: bool = True,
         color: bool = True,
+        scales: Sequence[float] = SCALES,
+        upright: bool = True,
+        model: str | os.PathLike[str] | None = None,
         random_state: Any = 0,
         n_pixels: int = N_PIXELS,
         n_jobs: int | None = None,
@@ -74,6 +96,9 @@ class TextonEmbedding(ImageTransformer):
         self.n_components = n_components
         self.adapt = adapt
         self.color = color
+        self.scales = scales
+        self.upright = upright
+        self.model = model
         self.random_state = random_state
         self.n_pixels = n_pixels
         self.n_jobs = n_jobs
@@ -88,8 +113,19 @@ class TextonEmbedding(ImageTransformer):
         check_integer(self.n_components, "n_components", 1)
         check_flag(self.adapt, "adapt")
         check_flag(self.color, "color")
+        check_flag(self.upright, "upright")
+        if self.model is not None:
+            check_model(self.model)
         check_seed(self.random_state)
         check_integer(self.n_pixels, "n_pixels", 32 * 32, MAX_PIXELS)
+        scales: Any = self.scales if isinstance(self.scales, list | tuple | np.ndarray) else ()
+        least, most = MIN_AREA / self.n_pixels, MAX_PIXELS / self.n_pixels
+        if not len(scales) or not all(
+            isinstance(s, Real) and least <= float(s) <= most for s in scales
+        ):
+            raise ValueError(
+                f"scales must list numbers from {least:.3g} to {most:.0f}; got {self.scales!r}."
+            )
         super().check_parameters()
 
     def min_side(self) -> int:
@@ -124,34 +160,55 @@ class TextonEmbedding(ImageTransformer):
             return self.describe_picture(picture)
 
     def describe_picture(self, picture: Picture) -> np.ndarray:
-        return self._vectors(encode(picture, self.n_pixels)[None])[0]
+        return self._vectors(self.encode(picture)[None])[0]
+
+    def encode(self, picture: Picture) -> np.ndarray:
+        """Return the signed bytes that describe an open image, which is what an index stores."""
+        codes = encode(picture, self.n_pixels, self.scales, self.upright)
+        if self.model is None:
+            return codes
+        vector = load_network(self.model, self.revision_).describe(picture)
+        return np.append(codes, np.rint(127 * vector / abs(vector).max()).astype(np.int8))
+
+    def decode(self, codes: np.ndarray, color: bool) -> np.ndarray:
+        """Turn rows of those bytes into the unit vectors that the projection takes."""
+        textons = to_vectors(codes[:, :N_CODES], color)
+        if self.model is None or not color:
+            return textons
+        network = NETWORK_WEIGHT * normalize(codes[:, N_CODES:].astype(np.float32))
+        return normalize(np.hstack([textons, network]), copy=False)
+
+    def n_codes(self) -> int:
+        """Return the number of those bytes."""
+        return N_CODES + (load_network(self.model, self.revision_).width if self.model else 0)
 
     def feature_names(self) -> list[str]:
-        n_features = self._vectors(np.ones((1, N_CODES), np.int8)).shape[1]
+        n_features = self._vectors(np.ones((1, self.n_codes()), np.int8)).shape[1]
         return [f"embedding_{i}" for i in range(n_features)]
 
     def _start_fit(self, X: Any) -> list[ImageSource]:
         images = super()._start_fit(X)
         self.adaptation_: Any = None
+        self.revision_ = None if self.model is None else revision_of(self.model)
         return images
 
     def _new_adaptation(self) -> NeighborProjection:
         return NeighborProjection(self.n_components, copy=False, random_state=self.random_state)
 
     def _encode(self, images: list[ImageSource], positions: Any = None) -> np.ndarray:
-        return self._map(partial(encode, n_pixels=self.n_pixels), images, positions)
+        return self._map(self.encode, images, positions)
 
     def _fit_codes(self, codes: np.ndarray) -> None:
-        self.adaptation_ = self._new_adaptation().fit(to_vectors(codes, self.color))
+        self.adaptation_ = self._new_adaptation().fit(self.decode(codes, self.color))
 
     @config_context(transform_output="default", assume_finite=True)
     def _vectors(self, codes: np.ndarray) -> np.ndarray:
         if not self.adapt:
-            return to_vectors(codes, self.color)
-        batches = (to_vectors(codes[b], self.color) for b in gen_batches(len(codes), 256))
+            return self.decode(codes, self.color)
+        batches = (self.decode(codes[b], self.color) for b in gen_batches(len(codes), 256))
         return np.vstack([self.adaptation_.transform(batch) for batch in batches])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = bool(self.adapt)
+        tags.requires_fit = bool(self.adapt) or self.model is not None
         return tags

@@ -1,14 +1,14 @@
 """Feeds the engine from an index. Each read of the file is a short transaction of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from ...images import open_picture
-from ...matching import Engine, Features
+from ...images import ImageError, open_picture
+from ...matching import Engine, Features, MatchQuery, turns_for
 from .._results import Hit, Item
 from ..storage import features, files, images
 from ..storage.arrays import COLOR
@@ -35,6 +35,7 @@ class Search:
         path_of: Callable[[str], Path | None],
     ) -> list[Hit]:
         loaded, snapshot = self.loaded, self.snapshot
+        like = sorted(like, key=lambda source: isinstance(source, Hit | Item))  # Pictures first.
         queries: list[Query] = []
         vectors, left_out = [], set()
         for is_liked, sources in ((True, like), (False, unlike)):
@@ -56,12 +57,17 @@ class Search:
             snapshot.inverted,
             self._features,
             self._rows_with,
+            turns_for(snapshot.recipe.has_model),
         )
         liked, unliked = np.split(np.array(vectors), [len(like)])
         asked = [query.matching for query in queries if query.matching]
+        rejected = self._match_queries(unlike, path_of)
+        results = engine.search(
+            liked, unliked, asked, n_hits, sorted(left_out), self.color, rejected
+        )
         found = [
             (name, result)
-            for result in engine.search(liked, unliked, asked, n_hits, sorted(left_out), self.color)
+            for result in results
             for name in snapshot.names_of(loaded.rows.images[result.row])
             if name not in own
         ]
@@ -69,6 +75,20 @@ class Search:
             Hit(rank, path_of(name), result.distance, name, result.match, result.is_likely)
             for rank, (name, result) in enumerate(found[:n_hits], 1)
         ]
+
+    def _match_queries(
+        self, sources: list[Any], path_of: Callable[[str], Path | None]
+    ) -> Iterator[MatchQuery]:
+        """Read unwanted images, and the files of unwanted hits. A store has none of those."""
+        for source in sources:
+            source = path_of(source.id) if isinstance(source, Hit | Item) else source
+            with suppress(
+                ImageError, OSError
+            ):  # A hit's file may have gone. Its look still counts.
+                if source is not None:
+                    with open_picture(source) as picture:
+                        query = MatchQuery(picture)
+                    yield query
 
     def _rows_of(self, ids: list[Any]) -> list[int]:
         held = self.loaded.rows.images
@@ -96,7 +116,7 @@ class Search:
         names_of, ids = self.snapshot.names_of, self.loaded.rows.images
         return {row for row in rows if all(name in own for name in names_of(ids[row]))}
 
-    def _embed(self, views: list[Image.Image]) -> np.ndarray:
+    def _embed(self, views: list[np.ndarray]) -> np.ndarray:
         descriptions = []
         for view in views:
             with open_picture(view) as picture:

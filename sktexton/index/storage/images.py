@@ -23,6 +23,7 @@ class Record(NamedTuple):
     metric: str
     dtype: str
     length: int
+    revision: str | None = None  # That of a pretrained model.
 
 
 def add(store: Store, digest: bytes | None, area: int | None) -> int:

@@ -31,7 +31,8 @@ METHODS: dict[str, tuple[str, str, int, dict[str, Any]]] = {
         "TextonEmbedding",
         "cosine",
         6296,
-        {"adapt": True, "color": True, "n_components": 256, "random_state": 0},
+        {"adapt": True, "color": True, "n_components": 256, "random_state": 0}
+        | {"model": None, "scales": [1], "upright": True},
     ),
     "mth": ("MTHTransformer", "weighted_l1", 82, BINS | {"distance": 1}),
     "mtcd": (

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...descriptors import ModelError
 from ...duplicates import Fingerprint
 from ...images import ImageError, ImageSource, open_picture
 from ...matching import DECODED_AREA, features_of
@@ -41,6 +42,8 @@ def read_all(recipe: Recipe, tasks: Sequence[Task]) -> list[Reading]:
         except ImageError as error:
             # A copy, since the traceback holds the half-decoded pixels.
             reading.error = ImageError(error.name, error.reason, error.is_lasting)
+        except ModelError:
+            raise
         except OSError as error:
             reading.error = error.with_traceback(None)
     return readings

@@ -1,0 +1,75 @@
+"""The real network. These download it, so they run only when `.ci/neural` asks."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sktexton import ImageIndex, PretrainedEmbedding, make_retrieval_pipeline, retrieve
+from sktexton.datasets import load_batik300
+from sktexton.descriptors import ModelError
+from sktexton.descriptors.pretrained import DEFAULT_MODEL
+from sktexton.metrics import precision_at_r_scorer
+
+pytestmark = pytest.mark.skipif("SKTEXTON_NEURAL" not in os.environ, reason="run .ci/neural")
+
+
+def run(*arguments, **environment):
+    command = [sys.executable, "-m", "sktexton", *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_a_folder_gives_what_transformers_gives(samples, tmp_path):
+    from transformers import AutoModel
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    model, processor = (c.from_pretrained(DEFAULT_MODEL) for c in (AutoModel, AutoImageProcessor))
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    images = list(samples[0][::64])
+    options = {"size": {"shortest_edge": 224}, "return_tensors": "pt"}
+    expected = model(**processor(images, **options)).pooler_output.detach().numpy()
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    for source in (DEFAULT_MODEL, tmp_path):
+        assert_allclose(
+            PretrainedEmbedding(source, n_jobs=2).fit_transform(images), expected, atol=2e-3
+        )
+
+
+def test_a_folder_that_holds_no_model(samples, tmp_path):
+    with pytest.raises(ModelError, match="is no image model"):
+        PretrainedEmbedding(tmp_path).fit_transform(samples[0][:1])
+
+
+def test_the_hybrid_matches_as_the_index_does(folder):
+    index, query = (
+        ImageIndex(folder, method="hybrid"),
+        np.rot90(np.ones((40, 60, 3)) * [0.7, 0.4, 0.1]),
+    )
+    index.update()
+    names = index.vectors()[0]
+    pipeline = make_retrieval_pipeline("hybrid", "match").fit([folder / name for name in names])
+    assert list(names[retrieve(pipeline, [query], 5)[1][0]]) == [
+        h.id for h in index.search([query], 5)
+    ]
+
+
+def test_an_index_searches_offline_and_a_new_one_says_why_it_cannot(folder, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1"}
+    refused = run("index", folder, "--method", "hybrid", HF_HOME=str(tmp_path / "hub"), **offline)
+    assert "could not be downloaded" in refused.stderr
+    assert len(refused.stderr.splitlines()) == 1
+    assert run("index", folder, "--method", "hybrid").returncode == 0
+    found = run("search", folder, folder / "0/0.png", "-n", 3, "--no-match", **offline)
+    assert (found.stderr, found.stdout.count(str(folder / "0"))) == ("", 3)
+    assert "hybrid" in run("evaluate", folder, "--method", "hybrid").stdout
+
+
+def test_the_hybrid_on_held_out_batiks(data_folder):
+    paths, y = load_batik300(data_folder / "batik300", return_X_y=True)
+    is_query = np.arange(len(y)) % 6 == 0
+    pipeline = make_retrieval_pipeline("hybrid").fit(paths[~is_query], y[~is_query])
+    assert precision_at_r_scorer(5)(pipeline, paths[is_query], y[is_query]) > 0.99
