@@ -85,6 +85,34 @@ def camera_photos(folder, photos, size):
     )
 
 
+def catalogue(folder, queries, n_images, rounds):
+    """Time filters, products and tags beside the plain search. A product has five pictures."""
+    lines = (f"{i // 1000}/{i}.jpg,{i // 5},{i % 1000},{i % 50}" for i in range(n_images))
+    (table := folder / ".stock.csv").write_text("\n".join(["file,product,price,kind", *lines]))
+    index = ImageIndex(folder, table=table, n_jobs=1)
+    index.status()
+    row("Reading a table of them all", f"{processor_seconds(index.columns)[1]:.2f} processor s")
+    choices = {
+        "`where` that passes 0.1%": {"where": {"price": 7}},
+        "`where` that passes 90%": {"where": {"price": slice(0, 899)}},
+        "`per`": {"per": "product"},
+        "`labels`": {"labels": "kind"},
+    }
+
+    def searches(**options):
+        return lambda: [index.search([query], **options) for query in queries]
+
+    times = []
+    for match in (False, True):
+        jobs = [searches(match=match, **options) for options in [{}, *choices.values()]]
+        times.append(race(*jobs, rounds=rounds))
+    ratios = np.array(times) / np.array(times)[:, :1]
+    tagging, searching = race(lambda: index.tag(queries, "kind"), searches(), rounds=rounds)
+    for name, (by_look, matching) in zip(choices, ratios.T[1:], strict=True):
+        row(f"{name}, without / with matching", f"{by_look:.2f} / {matching:.2f} times no option")
+    row("`tag`", f"{tagging / searching:.2f} times a search with matching")
+
+
 def measure(folder, queries, n_images):
     memory = in_new_process(build, folder)[1].split(", ")[1]
     first, index = float((folder / ".seconds").read_text()), ImageIndex(folder, n_jobs=1)
@@ -121,6 +149,8 @@ def measure(folder, queries, n_images):
         f"{ratios} times importing scikit-learn and Numba",
     )
 
+    catalogue(folder, queries, n_images, rounds)
+
     with closing(Collection(folder, None)) as collection:
         while collection.update.is_running:
             time.sleep(0.1)
@@ -128,7 +158,7 @@ def measure(folder, queries, n_images):
             create_app(collection, "token").test_client(),
             collection.catalog.page(0, 10),
         )
-        client.get("/?token=token")
+        client.environ_base["HTTP_AUTHORIZATION"] = "Bearer token"
         click, warm, last_page = race(
             lambda: [client.get(f"/search?q={item.key}") for item in items],
             lambda: [collection.index.search([item.path], 48) for item in items],

@@ -19,10 +19,6 @@ from pathlib import Path
 
 import numpy as np
 from alterations import any_angle, border, colourway, from_three_sources, jpeg, open_rgb
-from skimage.color import rgb2gray
-from skimage.feature import local_binary_pattern
-from skimage.util import img_as_ubyte
-from sklearn.preprocessing import FunctionTransformer
 
 from sktexton import (
     GraphReRanker,
@@ -32,7 +28,6 @@ from sktexton import (
     Retriever,
     TextonEmbedding,
     make_retrieval_pipeline,
-    read_image,
     retrieve,
     retrieve_like,
 )
@@ -55,23 +50,6 @@ PARTS = {
     "`n_iter=0`: no neighbours": {"n_iter": 0},
     "No projection": None,
 }
-
-
-def color_histogram(rgb):
-    return np.bincount(((rgb >> 5) @ [64, 8, 1]).ravel(), minlength=512)
-
-
-def binary_patterns(rgb):
-    codes = local_binary_pattern(img_as_ubyte(rgb2gray(rgb)), 8, 1, "nri_uniform")
-    return np.bincount(codes.astype(int).ravel(), minlength=59)
-
-
-def baseline(histogram):
-    def describe(paths):
-        counts = np.array([histogram(read_image(path)) for path in paths])
-        return counts / counts.sum(axis=1, keepdims=True)
-
-    return FunctionTransformer(describe), "cityblock"
 
 
 def split(paths, labels, step):
@@ -125,8 +103,6 @@ def compare(folder):
         name: (METHODS[name].descriptor(n_jobs=-1), METHODS[name].metric)
         for name in WITHOUT_DOWNLOAD
     }
-    methods["Colour histogram"] = baseline(color_histogram)
-    methods["Local binary patterns"] = baseline(binary_patterns)
     rows = {name: [] for name in methods}
     for load, subfolder, step, r in SETS.values():
         images = split(*load(folder / subfolder, return_X_y=True), step)

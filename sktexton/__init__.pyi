@@ -1,9 +1,11 @@
 from . import datasets as datasets
 from . import metrics as metrics
 from . import plotting as plotting
+from .descriptors import ColorHistogram as ColorHistogram
 from .descriptors import GLCMTransformer as GLCMTransformer
 from .descriptors import IIFWeighter as IIFWeighter
 from .descriptors import ImageTransformer as ImageTransformer
+from .descriptors import LocalBinaryPatterns as LocalBinaryPatterns
 from .descriptors import MTCDTransformer as MTCDTransformer
 from .descriptors import MTHTransformer as MTHTransformer
 from .descriptors import NeighborProjection as NeighborProjection

@@ -29,6 +29,8 @@ METHODS = {
     "mtcd": Method("MTCDTransformer", "modified_canberra"),
     "tcm": Method("TCMTransformer", "weighted_l1"),
     "tfiif": Method("TFIIFTransformer", "cosine", (("smooth_iif", True), ("sublinear_tf", True))),
+    "color_histogram": Method("ColorHistogram", "cityblock"),
+    "lbp": Method("LocalBinaryPatterns", "cityblock"),
 }
 WITHOUT_DOWNLOAD = [name for name in METHODS if name != "hybrid"]
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
@@ -51,7 +53,9 @@ def make_retrieval_pipeline(
 
     Parameters
     ----------
-    method : {"embedding", "hybrid", "mth", "mtcd", "tcm", "tfiif"}, default="embedding"
+    method : str, default="embedding"
+        Also "hybrid"; the papers' "mth", "mtcd", "tcm" and "tfiif"; and the baselines
+        "color_histogram" and "lbp".
         "hybrid" puts a pretrained network beside the embedding, and needs the ``neural`` extra.
         "tfiif" has ``smooth_iif`` and ``sublinear_tf`` on, since they score far better.
     refine : {None, "graph", "labels", "match"}, default=None

@@ -2,6 +2,10 @@ import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from sktexton.cli import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,10 +23,28 @@ def test_the_programs_on_a_page_run(page):
 
 
 def test_the_evaluation_page_runs():
-    assert len(run_page("docs/evaluate.md")["rows"]) == 3 * 192
+    assert len(run_page("docs/evaluate.md")["rows"]) == 5 * 192
 
 
 def test_the_application_page_runs():
     names = run_page("docs/application.md")
     assert names["match"].n_points > 20
     assert names["store"].vectors()[0].tolist() == ["sku-1", "sku-2"]
+
+
+def test_every_command_of_the_catalogue_page_runs(samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for product, start in [("brick", 0), ("grass", 32), ("gravel", 48)]:
+        Path("shop", product).mkdir(parents=True)
+        for i in range(start, start + 4):
+            Image.fromarray(samples[0][i]).save(f"shop/{product}/{i}.png")
+    Path("new").mkdir()
+    for name in ("photo.jpg", "new/photo.jpg"):
+        Image.fromarray(samples[0][33][8:, 8:]).save(name)
+    page = (ROOT / "docs/catalogue.md").read_text("utf-8")
+    Path("stock.csv").write_text(re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0], "utf-8")
+    for command in re.findall(r"```sh\nsktexton (.*)\n", page):
+        result = CliRunner().invoke(main, command.split())
+        assert result.exit_code == 0
+        assert command.startswith("index") or "grass" in "".join(result.stdout.splitlines()[:2])
+    assert run_page("docs/catalogue.md")["hits"][0].attributes["product"] == "grass"

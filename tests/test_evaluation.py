@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import UndefinedMetricWarning
@@ -196,6 +197,49 @@ def test_row_numbers_are_not_taken_for_numbered_files(tmp_path):
     file.write_text("1,2,silk\n2,1,wool")
     with pytest.raises(ValueError, match="two columns could be the files"):
         read_labels(file, tmp_path, ["1.jpg", "2.jpg"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["№1.jpg", "布.jpg", "Ã©.jpg", "ü.jpg"])
+def test_valid_unicode_is_never_misread(tmp_path, encoding, name):
+    (file := tmp_path / "labels.csv").write_text(f"file,label\n{name},x\nb.jpg,y", encoding)
+    assert read_labels(file, tmp_path, [name, "b.jpg"]) == ({name: "x", "b.jpg": "y"}, [])
+
+
+def test_numbers_that_lost_their_zeros_and_rows_for_subfolders(tmp_path):
+    (file := tmp_path / "labels.csv").write_text("code,label\n5,gone\n98,x\n7.0,y\n12,z\n3,w")
+    names = ["098.jpg", "007.jpg", "12.jpg", "012.jpg", "003/a/b.jpg"]
+    labels = {"098.jpg": "x", "007.jpg": "y", "12.jpg": "z", "003/a/b.jpg": "w"}
+    assert read_labels(file, tmp_path, names) == (labels, ["5"])
+    with pytest.raises(ValueError, match=r"line 3: '98' could be '0098\.jpg' or '098\.jpg'"):
+        read_labels(file, tmp_path, [*names, "0098.jpg"])
+
+
+def test_vectors_beside_pipelines_and_a_paired_test(samples, rng):
+    images, y = samples[0][:96:2], samples[1][:96:2]
+    noise, own = rng.random((48, 5)), make_retrieval_pipeline("lbp")
+    methods = {"lbp": own, "a_b|c": noise, "again": (own[0].fit_transform(images), own[1])}
+    rows = evaluate(methods, images, y, r=5)
+    table = pd.DataFrame(rows).pivot(index="query", columns="method", values="precision")
+    expected = stats.ttest_rel(table["a_b|c"], table["lbp"])
+    tests = {row["method"]: row for row in rows.compare("lbp") if row["measure"] == "precision"}
+    assert tests["a_b|c"]["p_value"] == pytest.approx(expected.pvalue)
+    assert tests["a_b|c"]["low"] == pytest.approx(expected.confidence_interval().low)
+    assert (tests["again"]["difference"], tests["again"]["p_value"]) == (0, 1)
+    assert "\n| a\\_b\\|c | " in rows.to_markdown("lbp")
+    assert "\na\\_b\\textbar{}c & " in rows.to_latex("lbp")
+    assert "95\\%" in rows.to_latex()
+    with pytest.raises(ValueError, match="47 vectors"):
+        evaluate({"short": noise[1:]}, images, y)
+
+
+def test_the_command_scores_exported_vectors_against_a_baseline(folder, tmp_path):
+    CliRunner().invoke(main, ["export", str(folder), str(tmp_path / "mine.npz")])
+    options = f"--vectors {tmp_path}/mine.npz --against lbp --method lbp --method embedding".split()
+    result = CliRunner().invoke(main, ["evaluate", str(folder), *options, "--format", "markdown"])
+    rows = dict(line[2:].split(" | ", 1) for line in result.stdout.splitlines() if " | " in line)
+    assert rows["mine"] == rows["embedding"]
+    assert "mAP vs lbp" in rows["method"]
 
 
 def test_the_command_takes_labels_from_a_table_and_counts_copies(folder, tmp_path):

@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 RUNS = {
     "approximate_search": ("corel10k", "| 16 |", ["faiss"]),
     "benchmark": (". extraction search scale --scale 0.001", "GraphReRanker", ["faiss"]),
+    "benchmark_catalogue": (".", "labels='all'", []),
     "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_index": (". 100", "1 of 1 pairs", []),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),

@@ -12,6 +12,7 @@ LAYERS = [
     ["reports"],
     ["index"],
     ["plotting", "datasets", "pipelines"],
+    ["tables"],
     ["metrics"],
     ["duplicates"],
     ["matching"],

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -193,3 +194,36 @@ def test_query_expansion_alone_helps(rng):
         for ranker in (Retriever(metric="cosine"), GraphReRanker(weight=0))
     )
     assert after > before + 0.02
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [list, pd.Series, lambda y: pd.Series(y, dtype="string")])
+@pytest.mark.parametrize("blank", [None, np.nan])
+def test_unlabelled_images_rise_with_their_class(rng, form, blank):
+    X, y, queries, y_query = blobs(rng, [40] * 8)
+    some = form([str(label) if i % 2 else blank for i, label in enumerate(y)])
+    ranker = LabelReRanker().fit(X, some)
+    assert ranker.classes_.tolist() == list("01234567")
+    before, after = (
+        r.kneighbors(queries, 20)[1] for r in (Retriever(metric="cosine").fit(X), ranker)
+    )
+    assert precision_at_r(y_query, y[after]) > precision_at_r(y_query, y[before]) + 0.03
+    assert np.mean(after % 2 == 0) > 0.4
+    assert ranker.predict(queries).tolist() == [str(y[hits[hits % 2 == 1][0]]) for hits in after]
+    assert KNNReRanker().fit(X, some).kneighbors(queries)[1].shape == (320, 12)
+
+
+def test_higher_probabilities_are_more_often_right(rng):
+    X, y, queries, y_query = blobs(rng, [40] * 12, noise=1.2)
+    shares = LabelReRanker().fit(X, y).predict_proba(queries)
+    assert_allclose(shares.sum(axis=1), 1)
+    is_right, confidence = shares.argmax(axis=1) == y_query, shares.max(axis=1)
+    assert is_right[confidence > 0.9].mean() > is_right[confidence < 0.7].mean() + 0.2
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_photo_of_each_label_is_no_regression(rng):
+    X = rng.normal(size=(60, 8))
+    assert_array_equal(LabelReRanker().fit(X, np.arange(60)).predict(X), np.arange(60))
+    with pytest.raises(ValueError, match="no label"):
+        LabelReRanker().fit(X, [None] * 60)

@@ -131,3 +131,16 @@ def test_k_is_never_silently_ignored():
 def test_predict_needs_labels():
     with pytest.raises(ValueError, match="without labels"):
         Retriever().fit(np.eye(3)).predict(np.eye(3))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "weighted_l1", "euclidean"])
+@pytest.mark.parametrize("n_kept", [0, 5, 3000, 9000])
+def test_skipping_rows_gives_what_dropping_them_would(rng, metric, n_kept):
+    X, queries = rng.random((9000, 8), "f4"), rng.random((3, 8), "f4")
+    kept, skipped = map(np.sort, np.split(rng.permutation(9000), [n_kept]))
+    found = Retriever(metric=metric, n_jobs=2).fit(X).nearest_except(queries, 12, skipped)
+    distances, order = Retriever(9000, metric=metric).fit(X).kneighbors(queries)
+    for (lengths, rows), all_lengths, all_rows in zip(found, distances, order, strict=True):
+        is_kept = np.isin(all_rows, kept)
+        assert rows.tolist() == all_rows[is_kept][:12].tolist()
+        assert lengths.tolist() == all_lengths[is_kept][:12].tolist()

@@ -1,5 +1,6 @@
 """The ``sktexton`` command."""
 
-from .commands import main
+from . import commands, search  # Importing them adds their commands to `main`.
+from .app import main
 
-__all__ = ["main"]
+__all__ = ["commands", "main", "search"]

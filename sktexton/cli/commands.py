@@ -1,10 +1,9 @@
-"""The commands and their arguments.
+"""The commands that take a folder alone, and their arguments.
 
 Each command imports what it needs when it runs, so that ``--help`` is instant.
 """
 
 import signal
-import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -12,32 +11,27 @@ from typing import Any
 
 import click
 
-import sktexton
-
 from ..pipelines import WITHOUT_DOWNLOAD
-from ..reports import HEADINGS, NO_MATCH
 from . import terminal
 from .app import main
 from .options import (
     FILE,
     FOLDER,
-    IMAGE,
     METHOD,
     browser_option,
-    check_box,
     check_output,
-    check_queries,
     exclude_option,
     folder_argument,
     format_option,
     html_option,
     index_option,
+    open_index,
     port_option,
-    update_option,
+    table_option,
+    updated_index,
+    updating_options,
 )
-from .output import replacing
-
-STANDARD_INPUT = "-"
+from .output import replacing, write_page
 
 
 @main.command()
@@ -83,6 +77,8 @@ def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None) ->
 )
 @exclude_option
 @click.option("--reset-exclude", is_flag=True, help="Forget the earlier --exclude patterns.")
+@table_option
+@click.option("--reset-table", is_flag=True, help="Forget the earlier --table.")
 @click.option("--prune", is_flag=True, help="Erase all that is kept of files that are not there.")
 @index_option
 @format_option()
@@ -91,13 +87,15 @@ def index(
     method: str | None,
     exclude: tuple[str, ...],
     reset_exclude: bool,
+    table: Path | None,
+    reset_table: bool,
     prune: bool,
     index_file: Path | None,
     style: str,
 ) -> None:
     """Build or update the index of FOLDER."""
-    image_index = _open(folder, index_file, exclude, method)
-    report = image_index.update(prune=prune, reset_exclude=reset_exclude)
+    image_index = open_index(folder, index_file, exclude, table, method)
+    report = image_index.update(prune=prune, reset_exclude=reset_exclude, reset_table=reset_table)
     if style == "json":
         terminal.print_json(asdict(report))
     else:
@@ -105,75 +103,6 @@ def index(
         click.echo(terminal.summary(report))
     if report.skipped and not (report.added or report.changed or report.unchanged):
         raise click.ClickException("Nothing was indexed: every file was skipped.")
-
-
-@main.command()
-@folder_argument
-@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, callback=check_queries)
-@click.option("-n", type=click.IntRange(1), default=12, show_default=True, help="How many hits.")
-@click.option(
-    "--unlike",
-    metavar="IMAGE",
-    type=IMAGE,
-    multiple=True,
-    help="Move away from this image. May be repeated.",
-)
-@click.option(
-    "--box",
-    metavar="LEFT,TOP,RIGHT,BOTTOM",
-    callback=check_box,
-    help="Search by this part of the first QUERY, in pixels.",
-)
-@click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
-@click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
-@html_option
-@update_option
-@exclude_option
-@index_option
-@format_option("csv", "paths", "paths0")
-def search(
-    folder: Path,
-    queries: tuple[str, ...],
-    n: int,
-    unlike: tuple[str, ...],
-    box: tuple[float, float, float, float] | None,
-    no_match: bool,
-    ignore_color: bool,
-    html: Path | None,
-    no_update: bool,
-    exclude: tuple[str, ...],
-    index_file: Path | None,
-    style: str,
-) -> None:
-    """Print the images in FOLDER that show the very thing in a QUERY, and then look-alikes.
-
-    A QUERY of - is read from standard input. --format paths prints one path a line, and paths0
-    ends each with a NUL, for xargs -0.
-    """
-    images = {name: _query(name) for name in dict.fromkeys(queries + unlike)}
-    liked, unliked = ([images[name] for name in names] for names in (queries, unlike))
-    shown = [_part(liked[0], box) if box else liked[0], *liked[1:], *unliked]
-    image_index = _updated(folder, index_file, exclude, no_update)
-    hits = image_index.search(
-        liked, n, unlike=unliked, box=box, color=not ignore_color, match=not no_match
-    )
-    if html:
-        from ..web.page import hit_sections, inline_card, render
-
-        labels = ["Like" if unliked else ""] * len(liked) + ["Unlike"] * len(unliked)
-        labels[0] = "Part of" if box else labels[0]
-        names = [Path(name).name for name in queries + unlike]
-        examples = list(map(inline_card, shown, names, labels))
-        sections = hit_sections(examples, hits, not no_match)
-        _write(html, render(f"Search of {folder.resolve().name}", sections, hits.caveat))
-    if not no_match and style == "text" and not any(hit.match for hit in hits):
-        if hits and hits[0].likely:
-            terminal.note(f"No sure match. The first is probably the one. {HEADINGS['likely'][1]}")
-        else:
-            terminal.note(
-                f"{NO_MATCH[0]}: none was found to show the very same thing. {HEADINGS['alike'][1]}"
-            )
-    terminal.print_hits(hits, style, not no_match)
 
 
 @main.command()
@@ -189,9 +118,7 @@ def search(
     "--spare", is_flag=True, help="List only the files that can go: all but the first of each set."
 )
 @html_option
-@update_option
-@exclude_option
-@index_option
+@updating_options
 @format_option("csv", "paths", "paths0")
 def duplicates(
     folder: Path,
@@ -214,15 +141,15 @@ def duplicates(
         raise click.UsageError("--against-index needs --against.")
     if against and against.samefile(folder):
         raise click.UsageError("--against must be another folder than FOLDER.")
-    image_index = _updated(folder, **options)
-    other = _updated(against, against_index, (), options["no_update"]) if against else None
+    image_index = updated_index(folder, **options)
+    other = updated_index(against, against_index, (), options["no_update"]) if against else None
     sets = image_index.duplicates(similar=similar, against=other)
     title = "Similar pictures" if similar else "Duplicates"
     if html:
         from ..web.page import render, set_sections
 
         caveat = image_index.status().caveat()
-        _write(html, render(f"{title} in {folder.resolve().name}", set_sections(sets), caveat))
+        write_page(html, render(f"{title} in {folder.resolve().name}", set_sections(sets), caveat))
     if not sets:
         terminal.note(f"No {title.lower()}.")
     terminal.print_sets(sets, style, spare)
@@ -231,19 +158,17 @@ def duplicates(
 @main.command()
 @folder_argument
 @html_option
-@update_option
-@exclude_option
-@index_option
+@updating_options
 @format_option()
 def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     """Sort the images in FOLDER by look, the most typical of each group first."""
-    image_index = _updated(folder, **options)
+    image_index = updated_index(folder, **options)
     found = image_index.groups()
     if html:
         from ..web.page import group_sections, render
 
         sections, caveat = group_sections(folder, found), image_index.status().caveat(match=False)
-        _write(html, render(f"Groups in {folder.resolve().name}", sections, caveat))
+        write_page(html, render(f"Groups in {folder.resolve().name}", sections, caveat))
     terminal.print_groups(found, style)
 
 
@@ -270,7 +195,16 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
 )
 @click.option("--label-column", metavar="HEADING", help="Which column of it holds the labels.")
 @click.option("--keep-copies", is_flag=True, help="Score the set whole, as it was published.")
-@format_option()
+@click.option(
+    "--vectors",
+    "vector_files",
+    metavar="FILE.npz",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    help="Also score these vectors by cosine: arrays as export writes them. May be repeated.",
+)
+@click.option("--against", metavar="METHOD", help="Test each other method against this one.")
+@format_option("markdown", "latex")
 def evaluate(
     folder: Path,
     n: int | None,
@@ -278,6 +212,8 @@ def evaluate(
     labels: Path | None,
     label_column: str | None,
     keep_copies: bool,
+    vector_files: tuple[Path, ...],
+    against: str | None,
     style: str,
 ) -> None:
     """Compare the methods on FOLDER, which has a subfolder for each class, or --labels."""
@@ -285,15 +221,15 @@ def evaluate(
 
     if label_column and not labels:
         raise click.UsageError("--label-column needs --labels.")
-    run_evaluation(folder, n, methods, labels, label_column, keep_copies, style)
+    run_evaluation(
+        folder, n, methods, labels, label_column, keep_copies, vector_files, against, style
+    )
 
 
 @main.command()
 @folder_argument
 @click.argument("file", metavar="FILE.npz", type=FILE, callback=check_output)
-@update_option
-@exclude_option
-@index_option
+@updating_options
 @format_option()
 def export(
     folder: Path,
@@ -306,7 +242,7 @@ def export(
     """Write the arrays 'paths', relative to FOLDER, and 'vectors' for other tools."""
     import numpy as np
 
-    paths, vectors = _updated(folder, index_file, exclude, no_update).vectors()
+    paths, vectors = updated_index(folder, index_file, exclude, no_update).vectors()
     with replacing(file) as output:
         np.savez(output, paths=paths, vectors=vectors)
     if style == "json":
@@ -325,60 +261,3 @@ def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
     serve(folder, index_file, port, not no_browser, announce)
-
-
-def _write(file: Path, page: str) -> None:
-    with replacing(file) as output:
-        output.write(page.encode())
-
-
-def _part(source: str | bytes, box: tuple[float, float, float, float]) -> Any:
-    from ..images import ImageError, open_picture
-
-    with open_picture(source) as picture:
-        try:
-            return picture.cropped(box, 500_000)
-        except ImageError:
-            raise
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
-
-
-def _query(name: str) -> str | bytes:
-    """Check a query now: a bad one should fail before a long update, not after it."""
-    from ..images import ImageError, open_picture
-
-    source = sys.stdin.buffer.read() if name == STANDARD_INPUT else name
-    try:
-        with open_picture(source):
-            return source
-    except ImageError as error:
-        raise error if source is name else ImageError("standard input", error.reason) from None
-
-
-def _open(
-    folder: Path, index_file: Path | None, exclude: tuple[str, ...], method: str | None = None
-) -> "sktexton.ImageIndex":
-    return sktexton.ImageIndex(
-        folder, index_file, method=method, exclude=exclude, verbose=sys.stderr.isatty()
-    )
-
-
-def _updated(
-    folder: Path, index_file: Path | None, exclude: tuple[str, ...], no_update: bool
-) -> "sktexton.ImageIndex":
-    from ..index import IndexBusyError
-
-    if exclude and no_update:
-        raise click.UsageError("--exclude changes the index, so it cannot go with --no-update.")
-    image_index = _open(folder, index_file, exclude)
-    if not no_update:
-        try:
-            report = image_index.update()
-        except IndexBusyError as error:
-            terminal.note(f"{error} Using what it has finished so far.")
-        else:
-            terminal.note_report(report)
-            if report.added or report.changed or report.removed:
-                terminal.note(f"{folder}: {terminal.summary(report)}")
-    return image_index

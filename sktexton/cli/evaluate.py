@@ -1,18 +1,21 @@
 """Compares the methods on a folder whose images have labels."""
 
 import sys
+import zipfile
 from collections import Counter
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
 import click
+import numpy as np
 
 from ..datasets import read_labels
 from ..images import list_images, reason_for, try_reading
 from ..index import Skipped
 from ..metrics import Evaluation, evaluate
 from ..pipelines import METHODS, make_retrieval_pipeline, working_area
+from ..reports import printable
 from . import terminal
 
 MAX_QUERIES = 1000  # Each query ranks the whole folder, so all of them would take quadratic time.
@@ -31,8 +34,15 @@ def run_evaluation(
     table: Path | None,
     heading: str | None,
     keep_copies: bool,
+    vector_files: tuple[Path, ...],
+    against: str | None,
     style: str,
 ) -> None:
+    known = [*methods, *(file.stem for file in vector_files)]
+    if len(set(known)) < len(set(methods)) + len(vector_files):
+        raise click.UsageError("Vectors are known by their file's name, so each needs its own.")
+    if against not in (None, *known):
+        raise click.UsageError(f"--against must be one of the methods: {', '.join(known)}.")
     listing = list_images(folder)
     reasons = {name: reason_for(error) for name, error in listing.unreadable.items()}
     if table is None:
@@ -66,28 +76,46 @@ def run_evaluation(
         )
         for method in methods
     }
+    pipelines |= {file.stem: _vectors(file, list(areas)) for file in vector_files}
     paths, y = [folder / name for name in areas], [labels[name] for name in areas]
     options: dict[str, Any] = {"r": r, "drop_copies": not keep_copies, "max_queries": MAX_QUERIES}
-    _print(evaluate(pipelines, paths, y, **options, n_jobs=-1), style)
+    _print(evaluate(pipelines, paths, y, **options, n_jobs=-1), against, style)
 
 
-def _print(rows: Evaluation, style: str) -> None:
+def _vectors(file: Path, names: list[str]) -> np.ndarray:
+    """Read what `export` writes, in the order of some names."""
+    try:
+        with np.load(file) as arrays:
+            by_name = dict(zip(arrays["paths"].tolist(), arrays["vectors"], strict=True))
+    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile):
+        raise ValueError(
+            f"{str(file)!r} must be an .npz file of 'paths', as strings, and as many 'vectors'."
+        ) from None
+    if lacking := [name for name in names if name not in by_name]:
+        raise ValueError(f"{str(file)!r} has no vector for {lacking[0]!r}.")
+    return np.array([by_name[name] for name in names])
+
+
+def _print(rows: Evaluation, against: str | None, style: str) -> None:
+    if style == "json":
+        terminal.print_json(_as_json(rows, against))
+    elif style == "text":
+        cells = [list(map(printable, row)) for row in rows.cells(against)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        click.echo(f"{rows.caption(against)}\n")
+        for name, *figures in cells:
+            aligned = map(str.rjust, figures, widths[1:])
+            click.echo("  ".join([name.ljust(widths[0]), *aligned]).rstrip())
+    else:
+        click.echo(rows.to_markdown(against) if style == "markdown" else rows.to_latex(against))
+
+
+def _as_json(rows: Evaluation, against: str | None) -> dict[str, Any]:
     results: dict[str, dict] = {}
     for row in rows.summary():
         result = results.setdefault(row["method"], {"method": row["method"], "intervals": {}})
         result[MEANS[row["measure"]]] = row["mean"]
         result["intervals"][MEANS[row["measure"]]] = row["low"], row["high"]
-    if style == "json":
-        facts = {"protocol": rows.protocol, "r": rows.r, "copies": len(rows.copies)}
-        return terminal.print_json(facts | {"results": list(results.values())})
-    titles = "".join(
-        f"{title:>8}{'':14}" for title in (f"P@{rows.r}", f"R@{rows.r}", "mAP", "ANMRR")
-    )
-    click.echo(f"{rows.protocol}\nIn brackets are 95% intervals. A lower ANMRR is better.\n")
-    click.echo(f"{'method':<10}{titles}".rstrip())
-    for method, result in results.items():
-        cells = (
-            f"{result[name]:8.1%}" + f" ({100 * low:.1f}-{100 * high:.1f})".ljust(14)
-            for name, (low, high) in result["intervals"].items()
-        )
-        click.echo(f"{method:<10}{''.join(cells)}".rstrip())
+    facts = {"protocol": rows.protocol, "r": rows.r, "copies": len(rows.copies)}
+    tests = {} if against is None else {"against": against, "tests": rows.compare(against)}
+    return facts | {"results": list(results.values())} | tests

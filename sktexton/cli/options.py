@@ -1,18 +1,23 @@
-"""The arguments that commands share, and their checks."""
+"""The arguments that commands share, and their checks, and the index that they name."""
 
 import glob
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
+import sktexton
+
 from ..pipelines import METHODS
-from ..reports import parse_box
+from ..reports import parse_box, parse_where
+from . import terminal
 
 FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 IMAGE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+QUERY = click.Path(exists=True, allow_dash=True)
 METHOD = click.Choice(list(METHODS))
 
 folder_argument = click.argument("folder", type=FOLDER)
@@ -25,7 +30,12 @@ exclude_option = click.option(
     multiple=True,
     help="Leave out matching files and folders, from now on. May be repeated.",
 )
-update_option = click.option("--no-update", is_flag=True, help="Use the index as it is.")
+table_option = click.option(
+    "--table",
+    metavar="FILE.csv",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A table of the pictures' attributes, which the index remembers.",
+)
 port_option = click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -34,6 +44,12 @@ port_option = click.option(
     help="The port to serve on. 0 is any free one.",
 )
 browser_option = click.option("--no-browser", is_flag=True, help="Only print the link.")
+
+
+def updating_options(command: Any) -> Any:
+    """Add the options that `updated_index` takes."""
+    update_option = click.option("--no-update", is_flag=True, help="Use the index as it is.")
+    return update_option(exclude_option(index_option(command)))
 
 
 def format_option(*extra: str) -> Any:
@@ -69,4 +85,47 @@ def check_queries(context: click.Context, parameter: click.Parameter, names: Any
     for name in names:
         matches = [] if os.path.exists(name) else glob.glob(name.replace("[", "[[]"))
         found += sorted(matches) or [name]
-    return tuple(IMAGE.convert(name, parameter, context) for name in found)
+    return tuple(QUERY.convert(name, parameter, context) for name in found)
+
+
+def check_where(context: click.Context, parameter: click.Parameter, texts: Any) -> Any:
+    try:
+        return parse_where(texts)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def open_index(
+    folder: Path,
+    index_file: Path | None,
+    exclude: tuple[str, ...],
+    table: Path | None = None,
+    method: str | None = None,
+) -> "sktexton.ImageIndex":
+    return sktexton.ImageIndex(
+        folder, index_file, method=method, exclude=exclude, table=table, verbose=sys.stderr.isatty()
+    )
+
+
+def updated_index(
+    folder: Path,
+    index_file: Path | None,
+    exclude: tuple[str, ...],
+    no_update: bool,
+    table: Path | None = None,
+) -> "sktexton.ImageIndex":
+    from ..index import IndexBusyError
+
+    if exclude and no_update:
+        raise click.UsageError("--exclude changes the index, so it cannot go with --no-update.")
+    image_index = open_index(folder, index_file, exclude, table)
+    if not no_update:
+        try:
+            report = image_index.update()
+        except IndexBusyError as error:
+            terminal.note(f"{error} Using what it has finished so far.")
+        else:
+            terminal.note_report(report)
+            if report.added or report.changed or report.removed:
+                terminal.note(f"{folder}: {terminal.summary(report)}")
+    return image_index

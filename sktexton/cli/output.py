@@ -20,3 +20,8 @@ def replacing(file: Path) -> Iterator[IO[bytes]]:
         raise OSError(error.errno, error.strerror, str(file)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_page(file: Path, page: str) -> None:
+    with replacing(file) as output:
+        output.write(page.encode())

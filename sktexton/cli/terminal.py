@@ -9,10 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..reports import hit_as_json, hits_as_csv, printable, sets_as_csv, sets_as_text, verdict_of
+from ..reports import (
+    answers_as_csv,
+    attribute_text,
+    hit_as_json,
+    hits_as_csv,
+    printable,
+    sets_as_csv,
+    sets_as_text,
+    tag_as_json,
+    tags_as_csv,
+    verdict_of,
+)
 
 if TYPE_CHECKING:
-    from ..index import DuplicateSet, Hit, Skipped, UpdateReport
+    from ..index import DuplicateSet, Hit, Skipped, Tag, UpdateReport
 
 MOST_NAMED = 10
 
@@ -81,13 +92,39 @@ def print_hits(hits: "list[Hit]", style: str, is_matching: bool = False) -> None
         click.echo(hits_as_csv(hits), nl=False)
     elif style == "text":
         for hit in hits:
-            verdict = f"{verdict_of(hit):<7}" if is_matching else ""
-            click.echo(
-                f"{hit.rank:>3}  {hit.distance:7.4f}  {verdict}{printable(_as_argument(hit.path))}"
-            )
+            click.echo(_hit_line(hit, is_matching))
     else:
         for hit in hits:
             _print_path(hit.path, style)
+
+
+def print_answers(answers: "list[tuple[str, list[Hit]]]", style: str, is_matching: bool) -> None:
+    """Print the hits of several queries, each with its query."""
+    found = [(query, hit) for query, hits in answers for hit in hits]
+    if style == "json":
+        print_json([{"query": query} | hit_as_json(hit) for query, hit in found])
+    elif style == "csv":
+        click.echo(answers_as_csv(answers), nl=False)
+    elif style == "text":
+        width = max(len(printable(query)) for query, _ in answers)
+        for query, hit in found:
+            click.echo(f"{printable(query):<{width}}{_hit_line(hit, is_matching)}")
+    else:
+        print_hits([hit for _, hit in found], style)
+    _note_each("No hit for", [(Path(q), "no picture passes") for q, hits in answers if not hits])
+
+
+def print_tags(tags: "list[tuple[str, Tag]]", column: str, style: str) -> None:
+    if style == "json":
+        print_json([{"file": name} | tag_as_json(tag) for name, tag in tags])
+    else:
+        click.echo(tags_as_csv(tags, column), nl=False)
+
+
+def _hit_line(hit: "Hit", is_matching: bool) -> str:
+    verdict = f"{verdict_of(hit):<7}" if is_matching else ""
+    line = f"{hit.rank:>3}  {hit.distance:7.4f}  {verdict}{_as_argument(hit.path)}"
+    return printable("  ".join(filter(None, [line, attribute_text(hit.attributes)])))
 
 
 def _print_path(path: Path | None, style: str) -> None:

@@ -1,6 +1,7 @@
 """Transformers from images to vectors."""
 
 from ._base import ImageTransformer
+from .baselines import ColorHistogram, LocalBinaryPatterns
 from .embedding import TextonEmbedding
 from .glcm import GLCMTransformer
 from .iif import IIFWeighter
@@ -13,9 +14,11 @@ from .texton_counter import TextonCounter
 from .tfiif import TFIIFTransformer
 
 __all__ = [
+    "ColorHistogram",
     "GLCMTransformer",
     "IIFWeighter",
     "ImageTransformer",
+    "LocalBinaryPatterns",
     "MTCDTransformer",
     "MTHTransformer",
     "ModelError",

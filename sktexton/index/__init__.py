@@ -2,7 +2,18 @@
 
 from ..matching import Match
 from ._errors import EmptyIndexError, IndexBusyError, IndexFileError, PartialIndexWarning
-from ._results import DuplicateSet, Hit, Hits, Item, Member, Note, Skipped, Status, UpdateReport
+from ._results import (
+    DuplicateSet,
+    Hit,
+    Hits,
+    Item,
+    Member,
+    Note,
+    Skipped,
+    Status,
+    Tag,
+    UpdateReport,
+)
 from .catalog import Catalog
 from .image_index import ImageIndex
 
@@ -22,5 +33,6 @@ __all__ = [
     "PartialIndexWarning",
     "Skipped",
     "Status",
+    "Tag",
     "UpdateReport",
 ]

@@ -27,6 +27,8 @@ class Hit:
     likely : bool
         Whether it probably shows the same thing, although that could not be confirmed. Only a first
         hit can, and only where nothing matches.
+    attributes : dict
+        Its cells of the folder's table, and its ``folder``; or what a store was given for it.
     """
 
     rank: int
@@ -35,6 +37,29 @@ class Hit:
     id: str = ""
     match: Match | None = None
     likely: bool = False
+    attributes: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A proposed value for one picture.
+
+    Attributes
+    ----------
+    label : object or None
+        None if no value is probable enough.
+    confidence : float
+        About how often the best guess is right, among pictures that are given this figure.
+    guess : object or None
+        That best guess, however unsure.
+    id : str or None
+        The picture's id, if it is one of the index's own unlabelled ones.
+    """
+
+    label: Any
+    confidence: float
+    guess: Any = None
+    id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from .._validation import check_flag, check_integer, check_n_jobs
 from ..images import as_image_list, is_image_name
@@ -21,12 +23,15 @@ from ._errors import (
 )
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
 from ._recipe import Choice, Method
-from ._results import DuplicateSet, Hit, Hits, Item, Status, UpdateReport
+from ._results import DuplicateSet, Hit, Hits, Item, Note, Status, Tag, UpdateReport
+from ._table import remember_table, remembered_table, table_notes
+from .searching.attributes import Attributes, Where
 from .searching.duplicates import Content, contents_of, held_already, sets_among
 from .searching.groups import groups_of
 from .searching.queries import Box
-from .searching.search import Search
+from .searching.search import Request, Search
 from .searching.snapshot import Snapshot
+from .searching.tags import tag_picture, tag_stored, unlabelled
 from .storage.arrays import COLOR, PATTERN
 from .storage.connection import IndexFile, transaction
 from .storage.store import WAIT_SECONDS, Store
@@ -52,15 +57,19 @@ class ImageIndex:
         The images, at any depth. None makes a store, which is filled by `add`.
     index_file : path, default=None
         Where the index is kept. None is ``.sktexton.db`` in the folder; a store needs a path.
-    method : {"embedding", "hybrid", "mth", "mtcd", "tcm", "tfiif"}, ImageTransformer or None
-        The descriptor. None keeps the index's own, or starts with "embedding". `update` changes a
-        folder's. An index holds no code, so a class of your own must be passed each time.
+    method : str or ImageTransformer, default=None
+        The descriptor, or a name that `make_retrieval_pipeline` knows. None keeps the index's own,
+        or starts with "embedding". `update` changes a folder's.
+        An index holds no code, so a class of your own must be passed each time.
     metric : str, default=None
         A distance that `Retriever` knows. None keeps the index's own, or starts with that of the
         named method, or else with "cosine".
     exclude : list of str, default=()
         Glob patterns of files and folders to leave out, such as ``"drafts"`` or ``"*_small.jpg"``.
         `update` adds them to those that the index remembers.
+    table : path, default=None
+        A CSV with headings, whose rows name the folder's pictures or subfolders and give their
+        attributes. It is read again whenever it has changed. `update` remembers its path.
     n_jobs : int, default=-1
         The number of threads, or of workers under a joblib backend. -1 is all of them.
     verbose : bool, default=False
@@ -89,6 +98,7 @@ class ImageIndex:
         method: Method | None = None,
         metric: str | None = None,
         exclude: Iterable[str] = (),
+        table: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
@@ -108,6 +118,9 @@ class ImageIndex:
             raise ValueError(f"The index cannot be {str(self.index_file)!r}, an image's name.")
         self.exclude = [exclude] if isinstance(exclude, str) else list(map(os.fspath, exclude))
         self.method, self.metric, self.n_jobs, self.verbose = method, metric, n_jobs, verbose
+        if table is not None and folder is None:
+            raise ValueError("A table is for a folder. Give a store's attributes to `add`.")
+        self.table = None if table is None else Path(table).absolute()
         self._snapshot: Snapshot | None = None
 
     @property
@@ -120,7 +133,9 @@ class ImageIndex:
         """The index's file, likewise."""
         return _as_given(self._given[1], self._file.path)
 
-    def update(self, *, prune: bool = False, reset_exclude: bool = False) -> UpdateReport:
+    def update(
+        self, *, prune: bool = False, reset_exclude: bool = False, reset_table: bool = False
+    ) -> UpdateReport:
         """Build the index, or read the new and changed files and drop the deleted ones.
 
         Work is saved, and can be searched, as it is done. An interrupted update goes on from there.
@@ -132,10 +147,13 @@ class ImageIndex:
             reach are kept, and those that have gone are remembered for 30 days.
         reset_exclude : bool, default=False
             Forget the patterns that the index remembers, and keep only those of `exclude`.
+        reset_table : bool, default=False
+            Forget the table that the index remembers.
 
         Returns
         -------
         report : UpdateReport
+            Its notes tell of a table's rows without pictures, and of pictures without rows.
 
         Raises
         ------
@@ -148,6 +166,8 @@ class ImageIndex:
         if self._root is None or (shown := self.folder) is None:
             raise ValueError("This index has no folder to update from. Use add and remove.")
         os.scandir(shown).close()  # A missing folder is the error, not its index.
+        if self.table is not None:
+            self.table.stat()
         try:
             with self._file.writing() as store:
                 check_kind(store, has_folder=True)
@@ -155,16 +175,25 @@ class ImageIndex:
                 exclude = list(dict.fromkeys([*remembered, *self.exclude]))
                 update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
                 update.run(self._choice)
-                return update.report(shown)
+                report = update.report(shown)
+                store.claim(WAIT_SECONDS)
+                if reset_table:
+                    remember_table(store, self._root, None)
+                report = self._with_table_notes(store, report)
+                if self.table is not None:  # Only now is it known to be usable.
+                    remember_table(store, self._root, self.table)
+                store.commit()
+                return report
         except ReadOnlyError:
-            if not (prune or reset_exclude):
+            if not (prune or reset_exclude or reset_table):
                 with suppress(EmptyIndexError):
                     arguments = self._choice, self.exclude, self.n_jobs
-                    if report := report_if_unchanged(self._file, self._root, shown, *arguments):
-                        return report
+                    if found := report_if_unchanged(self._file, self._root, shown, *arguments):
+                        with self._file.reading() as store:
+                            return self._with_table_notes(store, found)
             raise
 
-    def add(self, images: Any, ids: Iterable[str]) -> None:
+    def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
         """Put images in a store that has no folder. If any of them is unusable, none is added.
 
         Parameters
@@ -173,14 +202,25 @@ class ImageIndex:
             Only their descriptions and a small sketch are kept.
         ids : list of str
             One for each image. Adding an id again replaces its image.
+        attributes : list of dict, default=None
+            One for each image, from names to texts or numbers. None keeps any that an id has.
         """
         names = by_id.as_ids(ids)
         images = as_image_list(images) if names else list(images)
         if len(images) != len(names):
             raise ValueError(f"Each image needs one id; got {len(images)} and {len(names)}.")
+        rows = None if attributes is None else by_id.as_attributes(attributes, len(names))
         with self._writing_by_id() as store:
             if names:
-                by_id.add(store, images, names, self._choice, self.n_jobs)
+                by_id.add(store, images, names, rows, self._choice, self.n_jobs)
+
+    def set_attributes(self, ids: Iterable[str], attributes: Any) -> None:
+        """Replace all the attributes of some of a store's images, by a dict for each."""
+        names = by_id.as_ids(ids)
+        rows = by_id.as_attributes(attributes, len(names))
+        with self._writing_by_id() as store:
+            by_id.set_attributes(store, names, rows)
+            store.commit()
 
     def remove(self, ids: Iterable[str]) -> int:
         """Take images out of a store that has no folder, and return how many of them it held."""
@@ -197,6 +237,9 @@ class ImageIndex:
         box: Box | None = None,
         color: bool = True,
         match: bool = True,
+        where: Where | None = None,
+        per: str | None = None,
+        labels: str | None = None,
     ) -> Hits:
         """Find the very thing, and then what looks most like it. It does not update.
 
@@ -216,6 +259,14 @@ class ImageIndex:
             False goes by pattern alone, so another colourway can match. It needs the embedding.
         match : bool, default=True
             False gives look-alikes alone, and is quicker.
+        where : dict, default=None
+            Hits must pass each of these: a column's name, with a value, a list of values, or a
+            ``slice`` of numbers that includes both its ends. Text is compared in any case.
+        per : str, default=None
+            Give one hit for each value of this column, ranked by all its pictures together.
+        labels : str, default=None
+            Re-rank the look-alikes by a vote of the stored pictures' values in this column, as
+            `LabelReRanker` does. The query's own value has no vote.
 
         Returns
         -------
@@ -235,12 +286,24 @@ class ImageIndex:
         if box is not None and isinstance(like[0], Hit | Item):
             raise ValueError("A box needs the picture itself, not a hit.")
         unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
+        if not isinstance(where, Mapping | None):
+            raise ValueError(f"where must be a dict from columns to values; got {where!r}.")
         view = COLOR if color else PATTERN
+        request = Request(like, unlike, int(n_neighbors), box, match, where, per, labels)
+        needs_table = bool(self.table or where) or per is not None or labels is not None
 
         def search(store: Store, snapshot: Snapshot) -> tuple[Hits, bool]:
-            search = Search(store, snapshot, view, self._root)
-            hits = Hits(search.run(like, unlike, int(n_neighbors), box, match, self._path))
-            hits.caveat = snapshot.status.caveat(match)
+            caveat = snapshot.status.caveat(match)
+            try:
+                attributes = self._attributes(store, snapshot)
+            except (OSError, ValueError) as error:  # It may be half edited, or on another drive.
+                if needs_table:
+                    raise
+                attributes = snapshot.attributes(self._root, None)
+                caveat = f"{caveat} This answer is partial: it has no attributes. {error}".strip()
+            search = Search(store, snapshot, view, attributes, self._root, self._path)
+            hits = Hits(search.hits(request))
+            hits.caveat = caveat
             return hits, search.is_overtaken
 
         try:
@@ -255,6 +318,45 @@ class ImageIndex:
             hits.caveat = self.status().caveat(match)
         _warn(hits.caveat)
         return hits
+
+    def tag(self, images: Any, column: str) -> list[Tag]:
+        """Propose a value of a column for each picture, from the stored pictures that have one.
+
+        Parameters
+        ----------
+        images : list of paths, bytes, binary files, PIL images or arrays; or None
+            None is the index's own pictures that have no value there, in the order of their ids.
+            A file of the folder is never tagged by its own value.
+        column : str
+
+        Returns
+        -------
+        tags : list of Tag
+            A `label` is None unless keypoints or look make it probable.
+        """
+
+        def tag_all(store: Store, snapshot: Snapshot) -> list[Tag]:
+            attributes = self._attributes(store, snapshot)
+            search = Search(store, snapshot, COLOR, attributes, self._root, self._path)
+            _warn(snapshot.status.caveat(), stacklevel=6)
+            asked = unlabelled(search, column) if sources is None else sources
+            progress = tqdm(
+                asked, desc="Tagging", unit="image", leave=False, disable=not self.verbose
+            )
+            tag_one = tag_stored if sources is None else tag_picture
+            return [tag_one(search, source, column) for source in progress]
+
+        sources = None if images is None else as_image_list(images)
+        return self._answer(tag_all, COLOR, match=True, describes=True)
+
+    def columns(self) -> dict[str, list[Any]]:
+        """Return each column of attributes, with its distinct values."""
+
+        def columns(store: Store, snapshot: Snapshot) -> dict[str, list[Any]]:
+            attributes = self._attributes(store, snapshot)
+            return {name: list(attributes.column(name).values) for name in attributes.headings}
+
+        return self._answer(columns, None)
 
     def duplicates(
         self, *, similar: bool = False, against: "ImageIndex | None" = None
@@ -325,6 +427,28 @@ class ImageIndex:
         folder = self.folder
         return folder and path_in(folder, name, self._file.path)
 
+    def _table(self, store: Store) -> Path | None:
+        return self._root and (self.table or remembered_table(store, self._root))
+
+    def _attributes(self, store: Store, snapshot: Snapshot) -> Attributes:
+        with transaction(store):
+            table = self._table(store)
+        return snapshot.attributes(self._root, table)
+
+    def _with_table_notes(self, store: Store, report: UpdateReport) -> UpdateReport:
+        table, shown = self._table(store), self.folder
+        if table is None or shown is None:
+            return report
+        try:
+            notes = table_notes(store, shown, table)
+        except (OSError, ValueError) as error:
+            if self.table is not None:
+                raise
+            notes = [
+                Note(table, f"{error} Mend it, or forget it by `sktexton index --reset-table`")
+            ]
+        return replace(report, notes=report.notes + notes)
+
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:
         if self._root is not None:
@@ -355,7 +479,7 @@ class ImageIndex:
     def _answer(
         self,
         answer: Callable[[Store, Snapshot], T],
-        view: str,
+        view: str | None,
         match: bool = False,
         describes: bool = False,
     ) -> T:

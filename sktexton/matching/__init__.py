@@ -16,6 +16,7 @@ from .inverted import N_WORDS, SEGMENT_IMAGES, InvertedFile, Segment
 from .pair import match_images
 from .query import MatchQuery
 from .reranker import MatchableEmbedding, MatchReRanker
+from .scope import Scope
 
 __all__ = [
     "DECODED_AREA",
@@ -33,6 +34,7 @@ __all__ = [
     "MatchReRanker",
     "MatchableEmbedding",
     "Result",
+    "Scope",
     "Segment",
     "corners_of",
     "covered_share",

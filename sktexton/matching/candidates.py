@@ -11,10 +11,12 @@ from .geometry import Match, whole_match
 from .inverted import InvertedFile, Votes
 from .keypoints import Keypoints
 from .query import MatchQuery
+from .scope import Scope
 from .verdict import FEWEST_POINTS, MOST_POINTS, Verdict, judge
 
 # These trade time for recall, and were tuned on half of the Grocery Store cartons.
 N_VOTED, N_VOTED_AGAIN = 8, 28  # The images that are aligned: at first, and with the tilted views.
+N_UNFILTERED = 3  # Of those, so many need not pass a filter.
 N_COMPARED = 8  # Of those, the best are also compared as pictures,
 WEAKEST, WEAKEST_SHARE = 2.5, 0.2  # if their consensus is this, and this share of the largest.
 # Votes need no one map, so they add what the folds of a cloth take from a consensus.
@@ -31,25 +33,25 @@ class Candidates:
         inverted: InvertedFile,
         features: Callable[[int], Features | None],
         identical: Collection[int],
-        left_out: Collection[int],
+        scope: Scope,
         color: bool,
     ) -> None:
         self.query, self._inverted, self._features = query, inverted, features
-        self._left_out, self._color = left_out, color
-        self.identical = [row for row in identical if row not in left_out]
+        self._scope, self._color = scope, color
+        self.identical = [row for row in identical if scope.allows(row)]
         self.evidence: dict[int, Evidence] = {}
         self.verdicts: dict[int, Verdict] = {}  # Of those that were compared as pictures.
 
     def look_once(self, alike: list[int], n_hits: int) -> None:
         """Check some look-alikes, and the images that the query's own keypoints vote for."""
         points, vote = self.query.keypoints, self._inverted.vote
-        self._votes = vote(points, self._left_out)
-        mirrored = vote(points.mirrored, self._left_out, is_mirrored=True)
+        self._votes = vote(points, self._scope.left_out)
+        mirrored = vote(points.mirrored, self._scope.left_out, is_mirrored=True)
         sides = (
             (points, self._votes.commonness, 1),
             (points.mirrored, mirrored.commonness, MIRROR_MARGIN),
         )
-        voted = _ranked(np.maximum(self._votes.totals, mirrored.totals), N_VOTED + n_hits)
+        voted = self._most_voted(np.maximum(self._votes.totals, mirrored.totals), N_VOTED + n_hits)
         rows = [*self.identical, *alike, *voted[:N_VOTED]]
         for start in range(N_VOTED, len(voted) + N_VOTED + 1, N_VOTED):
             new = [row for row in dict.fromkeys(rows) if row not in self.evidence]
@@ -62,13 +64,13 @@ class Candidates:
 
     def look_again(self, alike: list[int]) -> None:
         """Check more images, and those checked before, with the keypoints of tilted views too."""
-        tilted = self._inverted.vote(self.query.tilted_keypoints, self._left_out)
+        tilted = self._inverted.vote(self.query.tilted_keypoints, self._scope.left_out)
         self._votes = votes = Votes(
             self._votes.totals + tilted.totals,
             np.concatenate([self._votes.commonness, tilted.commonness]),
         )
         promising = [row for row in self.verdicts if self.evidence[row].consensus >= FEWEST_POINTS]
-        rows = dict.fromkeys([*promising, *alike, *_ranked(votes.totals, N_VOTED_AGAIN)])
+        rows = dict.fromkeys([*promising, *alike, *self._most_voted(votes.totals, N_VOTED_AGAIN)])
         self._align(rows, self.query.all_keypoints, votes.commonness, 1)
         self.verdicts = {}
         self._judge(self.evidence)
@@ -101,6 +103,13 @@ class Candidates:
     def match(self, row: int) -> Match:
         is_aligned = self.verdicts.get(row) is Verdict.MATCH
         return self.evidence[row].to_match() if is_aligned else whole_match(self.query.extent.size)
+
+    def _most_voted(self, votes: np.ndarray, n_rows: int) -> list[int]:
+        if self._scope.is_allowed is None:
+            return _ranked(votes, n_rows)
+        # Were the very thing filtered out and not looked at, its sibling might pass for it.
+        rows = [*_ranked(votes, N_UNFILTERED), *_ranked(votes * self._scope.is_allowed, n_rows)]
+        return list(dict.fromkeys(rows))[:n_rows]
 
     def _align(
         self, rows: Iterable[int], points: Keypoints, commonness: np.ndarray, margin: float

@@ -1,19 +1,22 @@
 """The one search, which an index feeds from its file and a pipeline from memory."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from ..images import turned
-from ..retrieval import Retriever, rank_like
+from ..retrieval import LabelReRanker, Retriever, rank_like
 from .candidates import Candidates
 from .features import Features
 from .geometry import Match
 from .inverted import InvertedFile
 from .query import MatchQuery
+from .scope import Scope
 from .verdict import Verdict
 
 # A hit's score is the logarithm of its evidence over what chance can give, less its distance by
@@ -23,20 +26,25 @@ N_ALIKE = 5  # The look-alikes that are checked for a match, whatever their vote
 N_RANKED = 100  # At least as many as a re-ranker reorders, so that no score depends on n_hits.
 # A texture has no up. The turn of a query whose nearest images are nearest stands for it, if it
 # beats the upright one by a margin. Tuned on Wang, DTD-10 and the Grocery Store produce.
-TURN_MARGIN, N_JUDGES = 0.06, 5
+TURN_MARGIN, N_JUDGES = 0.05, 5
 ALL_TURNS, QUARTER_TURNS = range(30, 360, 30), range(90, 360, 90)
 COPY_DISTANCE = 0.15  # By look, in units of the distance between unrelated images.
+N_VOTERS = 1200  # The nearest images whose labels vote. On Corel-10k, all of them add 0.3 points.
+# A group's score is a soft maximum of its images' scores, of this width. Tuned on Grocery Store.
+POOLING_WIDTH = 0.1
 
 
 class Result(NamedTuple):
     row: int
     distance: float
+    score: float
+    evidence: float  # The part of the score that is from keypoints.
     match: Match | None = None
     is_likely: bool = False
 
 
 def turns_for(has_model: bool) -> Sequence[int]:
-    """A network costs thirty times as much a view, and bears an oblique turn well."""
+    """A network costs thirty times as much a view, so it is given only the quarter turns."""
     return QUARTER_TURNS if has_model else ALL_TURNS
 
 
@@ -59,7 +67,7 @@ class Engine:
         unliked: np.ndarray,
         queries: Sequence[MatchQuery],
         n_hits: int,
-        left_out: Collection[int] = (),
+        scope: Scope,
         color: bool = True,
         rejected: Iterable[MatchQuery] = (),
     ) -> list[Result]:
@@ -67,45 +75,76 @@ class Engine:
 
         What matches a ``rejected`` picture loses its evidence. They are read only if there is any.
         """
-        n_alike = max(n_hits, N_RANKED) if queries else n_hits
-        alike = self._look_alikes(liked, unliked, n_alike, left_out)
+        n_alike = max(n_hits, N_RANKED) if queries or scope.groups is not None else n_hits
+        alike = self._look_alikes(liked, unliked, n_alike, scope.hidden)
+        if not alike:
+            return []
         found = []
         for query in queries:
-            candidates = self._start(query, left_out, color)
+            candidates = self._start(query, scope, color)
             candidates.look_once(list(alike)[:N_ALIKE], n_hits)
             if not candidates.is_sure:
                 if len(queries) == 1 and len(alike) > 1:  # Its vector is the first.
-                    liked = np.vstack([self._best_turn(query, liked[:1], left_out), liked[1:]])
-                    alike = self._look_alikes(liked, unliked, n_alike, left_out)
+                    liked = np.vstack([self._best_turn(query, liked[:1], scope), liked[1:]])
+                    alike = self._look_alikes(liked, unliked, n_alike, scope.hidden)
                 candidates.look_again(list(alike)[:N_ALIKE])
+            candidates.forget({row for row in candidates.evidence if not scope.allows(row)})
             found.append(candidates)
         if len(unliked):
             self._hold_back(found, liked, unliked, rejected, color)
-        return self._order_all(liked.mean(axis=0, keepdims=True), alike, found, n_hits)
+        if scope.labels is not None:
+            alike = self._by_labels(liked, unliked, n_alike, scope) or alike
+        if scope.groups is not None:
+            alike = self._with_more_groups(alike, liked, unliked, n_hits, scope)
+        return self._order_all(liked.mean(axis=0, keepdims=True), alike, found, n_hits, scope)
 
-    def _start(self, query: MatchQuery, left_out: Collection[int], color: bool) -> Candidates:
+    def _start(self, query: MatchQuery, scope: Scope, color: bool) -> Candidates:
         assert self.inverted is not None
         identical = self.rows_with(query.digest)
-        return Candidates(query, self.inverted, self.features, identical, left_out, color)
+        return Candidates(query, self.inverted, self.features, identical, scope, color)
 
     def _look_alikes(
-        self, liked: np.ndarray, unliked: np.ndarray, n: int, left_out: Collection[int]
+        self, liked: np.ndarray, unliked: np.ndarray, n: int, hidden: np.ndarray
     ) -> dict[int, float]:
-        distances, rows = rank_like(self.ranker, liked, unliked, n, left_out)
+        distances, rows = rank_like(self.ranker, liked, unliked, n, hidden)
         return dict(zip(rows[0].tolist(), distances[0].tolist(), strict=True))
 
-    def _best_turn(
-        self, query: MatchQuery, upright: np.ndarray, left_out: Collection[int]
-    ) -> np.ndarray:
+    def _best_turn(self, query: MatchQuery, upright: np.ndarray, scope: Scope) -> np.ndarray:
         views = [turned(query.small, angle) for angle in self.turns]
         vectors = np.vstack([upright, self.embed(views)])
-        distances, rows = self.retriever.kneighbors(vectors, N_JUDGES + len(left_out))
-        is_kept = ~np.isin(rows, list(left_out))
-        means = np.array(
-            [d[kept][:N_JUDGES].mean() for d, kept in zip(distances, is_kept, strict=True)]
-        )
+        # All the images judge, since a filter may leave only unrelated ones.
+        nearest = self.retriever.nearest_except(vectors, N_JUDGES, Scope(scope.left_out).hidden)
+        means = np.array([distances.mean() for distances, _ in nearest])
         means[1:] += self.unit * TURN_MARGIN
         return vectors[[means.argmin()]]
+
+    def _by_labels(
+        self, liked: np.ndarray, unliked: np.ndarray, n: int, scope: Scope
+    ) -> dict[int, float]:
+        """Learn the labels' vote near this query alone, which is quick, and cannot see its own."""
+        assert scope.labels is not None
+        query = liked.mean(axis=0, keepdims=True)
+        [(_, rows)] = self.retriever.nearest_except(query, max(n, N_VOTERS), scope.hidden)
+        if np.isnan(scope.labels[rows]).all():
+            return {}
+        ranker = LabelReRanker(clone(self.retriever), K=N_VOTERS, max_samples=N_VOTERS)
+        ranker.fit(self.retriever.vectors_[rows], scope.labels[rows])
+        distances, order = rank_like(ranker, liked, unliked, n, ())
+        return dict(zip(rows[order[0]].tolist(), distances[0].tolist(), strict=True))
+
+    def _with_more_groups(
+        self, alike: dict[int, float], liked: Any, unliked: Any, n_groups: int, scope: Scope
+    ) -> dict[int, float]:
+        """Search again without the groups that were found, until there are enough."""
+        assert scope.groups is not None
+        while len(seen := np.unique(scope.groups[list(alike)])) < n_groups:
+            is_hidden = np.isin(scope.groups, seen)
+            is_hidden[scope.hidden] = True
+            more = self._look_alikes(liked, unliked, 10 * N_RANKED, np.flatnonzero(is_hidden))
+            if not more:
+                break
+            alike = alike | more
+        return alike
 
     def _hold_back(
         self,
@@ -129,14 +168,19 @@ class Engine:
         is_copy = from_unliked < np.minimum(from_liked, COPY_DISTANCE * self.unit)
         held = set(np.compress(is_copy, rows).tolist())
         for query in rejected:
-            against = self._start(query, (), color)
+            against = self._start(query, Scope(), color)
             against.look_once(rows, 0)
             held |= against.matches
         for candidates in found:
             candidates.forget(held)
 
     def _order_all(
-        self, vector: np.ndarray, alike: dict[int, float], found: list[Candidates], n_hits: int
+        self,
+        vector: np.ndarray,
+        alike: dict[int, float],
+        found: list[Candidates],
+        n_hits: int,
+        scope: Scope,
     ) -> list[Result]:
         strengths: dict[int, float] = {}
         for candidates in found:
@@ -151,16 +195,37 @@ class Engine:
             )
         # Look-alikes take their distances in order, so a re-ranker's order holds without evidence.
         looks = distances | dict(zip(alike, sorted(alike.values()), strict=True))
+        evidence = {row: math.log(max(strengths.get(row, 0) / CHANCE_STRENGTH, 1)) for row in looks}
+        scores = {
+            row: evidence[row] - LOOK_WEIGHT * look / self.unit for row, look in looks.items()
+        }
 
-        def score(row: int) -> tuple[bool, float]:
-            evidence = math.log(max(strengths.get(row, 0) / CHANCE_STRENGTH, 1))
-            return row in matched, evidence - LOOK_WEIGHT * looks[row] / self.unit
+        def merit(row: int) -> tuple[bool, float]:
+            return row in matched, scores[row]
 
-        rows = sorted(distances, key=score, reverse=True)[:n_hits]
+        rows = sorted(scores, key=merit, reverse=True)
+        if scope.groups is not None:
+            scores = _pooled(rows, scores, scope.groups)
+            rows = sorted(scores, key=merit, reverse=True)
+        results = [Result(row, distances[row], scores[row], evidence[row]) for row in rows[:n_hits]]
         results = [
-            Result(row, distances[row], matched[row].match(row) if row in matched else None)
-            for row in rows
+            result._replace(match=matched[result.row].match(result.row))
+            if result.row in matched
+            else result
+            for result in results
         ]
-        if rows and not matched and any(c.verdicts.get(rows[0]) is Verdict.LIKELY for c in found):
+        if not matched and any(c.verdicts.get(rows[0]) is Verdict.LIKELY for c in found):
             results[0] = results[0]._replace(is_likely=True)
         return results
+
+
+def _pooled(rows: list[int], scores: dict[int, float], groups: np.ndarray) -> dict[int, float]:
+    """Return the first row of each group, with the score of all the group's rows together."""
+    members = defaultdict(list)
+    for row in rows:
+        members[groups[row]].append(row)
+    return {
+        found[0]: POOLING_WIDTH
+        * np.logaddexp.reduce([scores[row] / POOLING_WIDTH for row in found])
+        for found in members.values()
+    }

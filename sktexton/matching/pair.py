@@ -7,6 +7,7 @@ from .features import features_of
 from .geometry import Match
 from .inverted import InvertedFile
 from .query import MatchQuery
+from .scope import Scope
 
 
 def match_images(a: ImageSource, b: ImageSource, *, color: bool = True) -> Match | None:
@@ -42,7 +43,9 @@ def match_images(a: ImageSource, b: ImageSource, *, color: bool = True) -> Match
         query = MatchQuery(picture)
     with open_picture(b) as picture:
         stored, identical = [features_of(picture)], [0] if picture.digest == query.digest else []
-    candidates = Candidates(query, InvertedFile([], 1), stored.__getitem__, identical, (), color)
+    candidates = Candidates(
+        query, InvertedFile([], 1), stored.__getitem__, identical, Scope(), color
+    )
     candidates.look_once([0], 1)
     if not candidates.is_sure:
         candidates.look_again([0])

@@ -17,6 +17,7 @@ from .engine import Engine, turns_for
 from .features import Features, features_of
 from .inverted import InvertedFile
 from .query import MatchQuery
+from .scope import Scope
 
 
 @dataclass
@@ -179,7 +180,9 @@ class MatchReRanker(Ranker):
             is_alone = is_stored and len(distinct.positions[distinct.rows[position]]) == 1
             left_out = [distinct.rows[position]] if is_alone else []
             vector = queries.vectors[[position]]
-            hits = engine.search(vector, vector[:0], [query], n_hits, left_out, embedding.color)
+            hits = engine.search(
+                vector, vector[:0], [query], n_hits, Scope(left_out), embedding.color
+            )
             found.append([(hit.row, hit.distance) for hit in hits])
         return found
 

@@ -6,8 +6,9 @@ from ..retrieval.distances import (
     weighted_l1,
     weighted_l1_distances,
 )
-from .evaluation import Evaluation, evaluate
+from .evaluation import evaluate
 from .ranking import anmrr, mean_average_precision, ns_score, precision_at_r, recall_at_r
+from .results import Evaluation
 from .scorers import mean_average_precision_scorer, precision_at_r_scorer, recall_at_r_scorer
 
 __all__ = [

@@ -1,20 +1,25 @@
 """Scores several methods on one labelled collection, query by query."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d, get_tags
+from sklearn.utils import (
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+    get_tags,
+)
 
 from .._validation import check_flag, check_integer
 from ..duplicates import saved_again
 from ..images import as_image_list
 from ..retrieval import (
+    Retriever,
     check_held_out,
     learns_from_labels,
     precision_sums,
@@ -22,51 +27,7 @@ from ..retrieval import (
     ranker_and_queries,
 )
 from .ranking import normalized_ranks
-
-MEASURES = "precision", "recall", "average_precision", "nmrr"
-
-
-class Evaluation(list[dict[str, Any]]):
-    """A list with a row for each method and query, which ``pandas.DataFrame`` takes as it is.
-
-    A row has the ``method``, the ``query``'s position in ``X``, its ``label``, its ``precision``
-    and ``recall`` at `r`, its ``average_precision``, and its ``nmrr``, whose mean is `anmrr`.
-
-    Attributes
-    ----------
-    protocol : str
-        The sentences to print beside the figures.
-    r : int
-    copies : list of int
-        The positions that were left out as copies of others.
-    """
-
-    def __init__(self, rows: Iterable[dict[str, Any]], protocol: str, r: int, copies: list[int]):
-        super().__init__(rows)
-        self.protocol, self.r, self.copies = protocol, r, copies
-
-    def summary(self, confidence: float = 0.95) -> list[dict[str, Any]]:
-        """Return a row for each ``method`` and ``measure``: its ``mean``, ``low`` and ``high``.
-
-        The interval is Student's, over the queries. A query of several splits counts once.
-        """
-        if not 0 < confidence < 1:
-            raise ValueError(f"confidence must lie between 0 and 1; got {confidence!r}.")
-        scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
-        for row in self:
-            scores[row["method"]][row["query"]].append([row[name] for name in MEASURES])
-        rows = []
-        for method, by_query in scores.items():
-            table = np.array([np.mean(repeats, axis=0) for repeats in by_query.values()])
-            reach = np.ones(len(MEASURES))
-            if len(table) > 1:
-                reach = stats.sem(table) * stats.t.ppf((1 + confidence) / 2, len(table) - 1)
-            for name, mean, half in zip(MEASURES, table.mean(0).tolist(), reach, strict=True):
-                low, high = np.clip([mean - half, mean + half], 0, 1).tolist()
-                rows.append(
-                    {"method": method, "measure": name, "mean": mean, "low": low, "high": high}
-                )
-        return rows
+from .results import MEASURES, Evaluation
 
 
 def evaluate(
@@ -87,7 +48,9 @@ def evaluate(
     Parameters
     ----------
     methods : dict of str to estimator
-        Rankers, or pipelines that end in one. Clones of them are fitted.
+        Rankers, or pipelines that end in one. Clones of them are fitted. A value may also be
+        vectors with a row for each of `X`, which are ranked by cosine, or a pair of such vectors
+        and the estimator to give them to.
     X : list of images, or array-like of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
         A hit is right if it has the query's label. An image with no right hit to find is no query.
@@ -129,7 +92,10 @@ def evaluate(
     check_consistent_length(X, y)
     if any(label is None or label != label for label in y.tolist()):
         raise ValueError("y has blank labels. Leave those images out.")
-    are_distances, *mixed = {get_tags(method).input_tags.pairwise for method in methods.values()}
+    inputs = {name: _input_of(name, method, X) for name, method in methods.items()}
+    methods = {name: method for name, (_, method) in inputs.items()}
+    kinds = {get_tags(method).input_tags.pairwise for data, method in inputs.values() if data is X}
+    are_distances, *mixed = kinds or {False}
     if mixed:
         raise ValueError("Methods on precomputed distances need a call of their own.")
     copies = _copies(X, are_distances, n_jobs) if drop_copies else []
@@ -153,7 +119,9 @@ def evaluate(
     rows, labels = [], y.tolist()
     for name, method in methods.items():
         for stored, asked, n_answers in splits:
-            rankings = _rankings(method, X, y, stored, asked, is_held_out=cv is not None)
+            rankings = _rankings(
+                method, inputs[name][0], y, stored, asked, is_held_out=cv is not None
+            )
             for query, n, hits in zip(asked.tolist(), n_answers, rankings, strict=True):
                 scores = _scores(classes[hits] == classes[query], n, r, all_answers.max())
                 rows.append({"method": name, "query": query, "label": labels[query], **scores})
@@ -178,6 +146,20 @@ def _as_rows(X: Any) -> Any:
     return (
         np.array(list(rows)) if first.ndim == 1 and first.dtype.kind in "biuf" else as_image_list(X)
     )
+
+
+def _input_of(name: str, method: Any, X: Any) -> tuple[Any, Any]:
+    """Return what a method is given, and its estimator."""
+    if hasattr(method, "fit"):
+        return X, method
+    if isinstance(method, str):
+        raise ValueError(f"{method!r} is a name. Pass make_retrieval_pipeline({method!r}).")
+    is_pair = isinstance(method, tuple) and len(method) == 2 and hasattr(method[1], "fit")
+    vectors, estimator = method if is_pair else (method, Retriever(metric="cosine"))
+    vectors = check_array(vectors, input_name=str(name))
+    if len(vectors) != len(X):
+        raise ValueError(f"{name!r} has {len(vectors)} vectors, and X has {len(X)} images.")
+    return vectors, estimator
 
 
 def _copies(X: Any, are_distances: bool, n_jobs: int | None) -> list[int]:

@@ -1,12 +1,25 @@
 """Hits and sets as words, CSV and JSON, for both the command and the page."""
 
-from .hits import HEADINGS, NO_MATCH, hit_as_json, hit_fact, hits_as_csv, verdict_of
+from .hits import (
+    HEADINGS,
+    NO_MATCH,
+    answers_as_csv,
+    attribute_text,
+    hit_as_json,
+    hit_fact,
+    hits_as_csv,
+    tag_as_json,
+    tags_as_csv,
+    verdict_of,
+)
 from .sets import member_fact, set_title, sets_as_csv, sets_as_text
-from .text import count, file_fact, parse_box, printable
+from .text import count, file_fact, parse_box, parse_where, printable
 
 __all__ = [
     "HEADINGS",
     "NO_MATCH",
+    "answers_as_csv",
+    "attribute_text",
     "count",
     "file_fact",
     "hit_as_json",
@@ -14,9 +27,12 @@ __all__ = [
     "hits_as_csv",
     "member_fact",
     "parse_box",
+    "parse_where",
     "printable",
     "set_title",
     "sets_as_csv",
     "sets_as_text",
+    "tag_as_json",
+    "tags_as_csv",
     "verdict_of",
 ]

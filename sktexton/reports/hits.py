@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .text import as_csv, path_cell
+from .text import as_csv, path_cell, text_cell
 
 if TYPE_CHECKING:
-    from ..index import Hit
+    from ..index import Hit, Tag
 
 # For each verdict, a title and what it means.
 HEADINGS = {
@@ -13,6 +13,7 @@ HEADINGS = {
     "likely": ("Probably this one", "It could not be confirmed, so check it before you act."),
     "alike": ("Look-alikes", "These only look alike."),
 }
+CSV_COLUMNS = "rank", "path", "distance", "id", "match", "n_points", "likely"
 NO_MATCH = "No match", "No picture was found to show the very same thing."
 
 
@@ -31,12 +32,40 @@ def hit_as_json(hit: "Hit") -> dict[str, Any]:
     return vars(hit) | {"path": hit.path and str(hit.path), "match": match}
 
 
+def attribute_text(attributes: dict[str, Any]) -> str:
+    """Leave out the folder, which the path shows."""
+    return "; ".join(f"{name}: {value}" for name, value in attributes.items() if name != "folder")
+
+
 def hits_as_csv(hits: "list[Hit]") -> bytes:
-    rows: list[list[Any]] = [["rank", "path", "distance", "id", "match", "n_points", "likely"]]
+    return as_csv(_rows(hits))
+
+
+def answers_as_csv(answers: "list[tuple[str, list[Hit]]]") -> bytes:
+    queries = ["query", *(path_cell(query) for query, hits in answers for _ in hits)]
+    rows = _rows([hit for _, hits in answers for hit in hits])
+    return as_csv([query, *row] for query, row in zip(queries, rows, strict=True))
+
+
+def tag_as_json(tag: "Tag") -> dict[str, Any]:
+    return {"label": tag.label, "confidence": tag.confidence, "guess": tag.guess}
+
+
+def tags_as_csv(tags: "list[tuple[str, Tag]]", column: str) -> bytes:
+    rows = ([path_cell(name), text_cell(tag.label), f"{tag.confidence:.2f}"] for name, tag in tags)
+    return as_csv([["file", text_cell(column), "confidence"], *rows])
+
+
+def _rows(hits: "list[Hit]") -> list[list[Any]]:
+    columns = list(dict.fromkeys(name for hit in hits for name in hit.attributes))
+    # A shop's own "id" must not hide the hit's from a program that reads columns by name.
+    headings = (
+        f"{name} (attribute)" if name in (*CSV_COLUMNS, "query") else name for name in columns
+    )
+    rows: list[list[Any]] = [[*CSV_COLUMNS, *map(text_cell, headings)]]
     for hit in hits:
+        place = hit.rank, path_cell(str(hit.path)), f"{hit.distance:.6f}", path_cell(hit.id)
         verdict = ["yes", hit.match.n_points] if hit.match else ["no", ""]
-        path, distance = path_cell(str(hit.path)), f"{hit.distance:.6f}"
-        rows.append(
-            [hit.rank, path, distance, path_cell(hit.id), *verdict, "yes" if hit.likely else "no"]
-        )
-    return as_csv(rows)
+        cells = (text_cell(hit.attributes.get(name)) for name in columns)
+        rows.append([*place, *verdict, "yes" if hit.likely else "no", *cells])
+    return rows

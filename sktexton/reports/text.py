@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -30,6 +31,19 @@ def parse_box(text: str) -> tuple[float, float, float, float]:
     return left, top, right, bottom
 
 
+def parse_where(conditions: Iterable[str]) -> dict[str, list[Any]]:
+    """Read conditions such as ``price=10..20``. Those on one column are alternatives."""
+    where: dict[str, list[Any]] = {}
+    for condition in conditions:
+        column, sign, value = (part.strip() for part in condition.partition("="))
+        if not (column and sign) or column[-1] in "<>!":
+            raise ValueError(f"{condition!r} is not a condition, such as size=M or price=10..20.")
+        low, dots, high = value.partition("..")
+        is_range = dots and (low or high) and all(re.search(r"\d|^$", end) for end in (low, high))
+        where.setdefault(column, []).append(slice(low or None, high or None) if is_range else value)
+    return where
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
@@ -51,4 +65,14 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
 def path_cell(path: str) -> str:
     """Start with ./ a path that a spreadsheet would take for a formula. It names the same file."""
     path = printable(path)
-    return f"./{path}" if unicodedata.normalize("NFKC", path).lstrip()[:1] in "=+-@" else path
+    return f"./{path}" if _is_formula(path) else path
+
+
+def text_cell(value: Any) -> str:
+    """Start with an apostrophe what a spreadsheet would take for a formula. Numbers stay."""
+    text = printable(" ".join(str("" if value is None else value).split()))
+    return f"'{text}" if _is_formula(text) and not re.fullmatch(r"-[\d.,]*", text) else text
+
+
+def _is_formula(text: str) -> bool:
+    return unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))

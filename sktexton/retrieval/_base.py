@@ -2,13 +2,13 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils import Tags, gen_batches, get_tags
+from sklearn.utils import Tags, check_consistent_length, column_or_1d, gen_batches, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,6 +17,7 @@ from .scoring import LabelLeakError, precision_sums, ranked_labels
 
 Hits = tuple[np.ndarray, np.ndarray]
 BATCH_SIZE = 1024
+FEW_EXCLUDED = 200  # Up to so many are found with the hits, and then dropped.
 
 
 class Ranker(ClassifierMixin, BaseEstimator, ABC):
@@ -85,9 +86,9 @@ class VectorRanker(Ranker):
             X = validate_data(self, X, None, **checks)
             self.classes_ = self.labels_ = None
         else:
-            X, y = validate_data(self, X, y, **checks)
-            check_classification_targets(y)
-            self.classes_, self.labels_ = np.unique(y), y.copy()
+            X, self.labels_ = validate_data(self, X, **checks), _as_labels(y)
+            check_consistent_length(X, self.labels_)
+            self.classes_ = _classes_of(self.labels_)
         self.n_samples_fit_ = len(X)
         return X
 
@@ -171,23 +172,67 @@ class ReRanker(VectorRanker):
                 yield X[batch], *self.estimator_.kneighbors(X[batch], n)
 
 
-def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Collection[int]) -> Hits:
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    """Tell which are not None, NaN or pandas's NA."""
+    if labels.dtype != object:
+        return ~np.isnan(labels) if labels.dtype.kind == "f" else np.ones(len(labels), bool)
+    return np.array([str(x) not in ("None", "nan", "<NA>") or isinstance(x, str) for x in labels])
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    if isinstance(y, list | tuple) and not is_labelled(np.array(y, object).ravel()).all():
+        y = np.array(y, object)  # Among strings, NumPy would make "nan" of a NaN.
+    if not hasattr(y, "isna"):
+        return column_or_1d(y, warn=True).copy()
+    return column_or_1d(np.array(y, object if np.any(y.isna()) else None), warn=True)
+
+
+def _classes_of(labels: np.ndarray) -> np.ndarray:
+    known = labels[is_labelled(labels)]
+    if not len(known):
+        raise ValueError("y holds no label, only None or NaN.")
+    if len(known) < len(labels):
+        known = np.array(known.tolist())  # Whole numbers beside a None are objects until here.
+    classes = np.unique(known)
+    # A catalogue may have one photo of each label, which scikit-learn would take for regression.
+    check_classification_targets(np.repeat(classes, 3))
+    return classes
+
+
+def class_codes(ranker: Ranker) -> np.ndarray:
+    """Return the position in ``classes_`` of each stored label, or -1 where there is none."""
+    codes, has_label = np.full(len(ranker.labels_), -1), is_labelled(ranker.labels_)
+    codes[has_label] = np.unique(ranker.labels_[has_label], return_inverse=True)[1]
+    return codes
+
+
+def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Any) -> Hits:
     """Rank for one query. The excluded leave before any re-ranking, so they have no say in it."""
     if isinstance(ranker, ReRanker):
         query = np.asarray(query)  # The inner estimator was fitted without column names.
         hits = rank_without(ranker.estimator_, query, max(n_hits, ranker.K), exclude)
         ranker._reorder(query, *hits)
+    elif len(exclude) > FEW_EXCLUDED and getattr(ranker, "can_skip", False):
+        [(distances, indices)] = ranker.nearest_except(
+            np.asarray(query), n_hits, np.asarray(exclude)
+        )
+        hits = distances[None], indices[None]
     else:
         hits = ranker.kneighbors(query, min(n_hits + len(exclude), ranker.n_samples_fit_))
         if len(exclude):
-            kept = ~np.isin(hits[1][0], list(exclude))
+            kept = ~np.isin(hits[1][0], np.asarray(exclude))
             hits = hits[0][:, kept], hits[1][:, kept]
     return hits[0][:, :n_hits], hits[1][:, :n_hits]
 
 
 def promote(distances: np.ndarray, bonus: np.ndarray) -> np.ndarray:
     """Return the order by distance less a bonus, which is in units of the distances' spread."""
+    return np.lexsort((-bonus, promoted(distances, bonus)[0]))
+
+
+def promoted(distances: np.ndarray, bonus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances less that bonus, with NaN for an infinite one, and each row's spread."""
     finite = np.where(np.isfinite(distances), distances, np.nan)
     others = finite[:, min(1, finite.shape[1] - 1) :]  # A copy of the query would be far ahead.
     spread = np.fmax.reduce(others, axis=1) - np.fmin.reduce(others, axis=1)
-    return np.lexsort((-bonus, finite - spread[:, None] * bonus))
+    return finite - spread[:, None] * bonus, spread

@@ -66,9 +66,17 @@ class Metric:
 
 
 def search(
-    queries: np.ndarray, stored: np.ndarray, n_hits: int, metric: Metric, n_jobs: int | None
+    queries: np.ndarray,
+    stored: np.ndarray,
+    n_hits: int,
+    metric: Metric,
+    n_jobs: int | None,
+    is_skipped: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distances and indices of the nearest stored rows, ties broken by index."""
+    """Return the distances and indices of the nearest stored rows, ties broken by index.
+
+    If rows are skipped, a place that no finite distance fills has the index ``len(stored)``.
+    """
     queries, stored, n_threads = read_only(queries), read_only(stored), count_threads(n_jobs)
     n_batches = max(
         math.ceil(len(queries) / TILE_QUERIES), min(n_threads, len(queries) // THREAD_QUERIES)
@@ -79,7 +87,7 @@ def search(
     indices = np.empty((len(queries), n_hits), np.intp)
 
     def scan(task: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
-        return _scan(queries[task[0]], stored, task[1], n_hits, metric)
+        return _scan(queries[task[0]], stored, task[1], n_hits, metric, is_skipped)
 
     # joblib polls for results every 10 ms, which is as long as many searches take.
     with serial_blas(), ThreadPoolExecutor(n_threads) as pool:
@@ -98,14 +106,22 @@ def _split(length: int, n_parts: int) -> list[slice]:
 
 
 def _scan(
-    queries: np.ndarray, stored: np.ndarray, shard: slice, n_hits: int, metric: Metric
+    queries: np.ndarray,
+    stored: np.ndarray,
+    shard: slice,
+    n_hits: int,
+    metric: Metric,
+    is_skipped: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best hits within a shard of the stored rows, in no order."""
     shape = len(queries), min(n_hits, shard.stop - shard.start)
-    distances, indices = np.full(shape, np.inf), np.full(shape, len(stored))
+    farthest = np.inf if is_skipped is None else float(np.finfo(np.float32).max) / 2
+    distances, indices = np.full(shape, farthest), np.full(shape, len(stored))
     estimate, margin, code = metric.estimator(queries, stored)
     step = min(TILE_ESTIMATES // len(queries), TILE_STORED)
     for start in range(shard.start, shard.stop, step):
         estimates = estimate(slice(start, min(start + step, shard.stop)))
+        if is_skipped is not None:
+            estimates[:, is_skipped[start : start + estimates.shape[1]]] = np.inf
         keep_nearest(estimates, margin, code, metric.k, queries, stored, start, distances, indices)
     return distances, indices

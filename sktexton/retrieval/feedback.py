@@ -1,6 +1,5 @@
 """One query made of several images: more like these, less like those."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ def retrieve_like(
     >>> retriever = Retriever(metric="euclidean").fit([[0], [2], [4], [6]])
     >>> retrieve_like(retriever, like=[[3], [5]], n_neighbors=1)
     (array([0.]), array([2]))
-    >>> retrieve_like(retriever, [[3]], unlike=[[1]], return_distance=False)
+    >>> retrieve_like(retriever, [[3]], unlike=[[1.8]], return_distance=False)
     array([2, 3, 1, 0])
     """
     check_integer(n_neighbors, "n_neighbors", 1)
@@ -75,7 +74,7 @@ def retrieve_like(
     return (distances[0], indices[0]) if return_distance else indices[0]
 
 
-def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Collection[int]) -> Hits:
+def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Any) -> Hits:
     """Rank for rows of wanted and of unwanted vectors. The result has one row."""
     columns = getattr(liked, "columns", None)
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._base import ReRanker
+from ._base import ReRanker, class_codes
 from .retriever import Retriever
 
 
@@ -46,7 +46,8 @@ class KNNReRanker(ReRanker):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store vectors of shape (n_samples, n_features) and their labels, which are required."""
         self._fit_estimator(X, y, Retriever())
-        self._codes = np.unique(self.labels_, return_inverse=True)[1]
+        codes = class_codes(self)  # An image with no label is a group of its own.
+        self._codes = np.where(codes < 0, len(self.classes_) + np.cumsum(codes < 0) - 1, codes)
         return self
 
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:

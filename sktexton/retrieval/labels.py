@@ -6,14 +6,17 @@ import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.preprocessing import normalize
-from sklearn.utils.validation import validate_data
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._validation import check_integer, check_number, check_positive, check_seed
-from ._base import Hits, ReRanker, promote
+from ._base import BATCH_SIZE, Hits, ReRanker, class_codes, promote, promoted
 from .retriever import Retriever
 from .scoring import leak
 
 FEW_VOTERS = 200
+# Turns scores into probabilities. Tuned on the stored images of Corel-10k, Wang and DTD-10.
+SHARPNESS = 1.7
 CHANCE_COPIES, CHANCE_SHARE = 4, 0.2  # Held-out queries may hold so many copies of stored ones.
 
 
@@ -27,6 +30,9 @@ class LabelReRanker(ReRanker):
     Unlike in `KNNReRanker`, a large class does not swallow a small one. A class of one image is
     too small to vote on, so that image never loses a place. The query's own label is never used;
     leave-one-out would use it, and is refused, and so is scoring with stored vectors as queries.
+
+    A stored image whose label is None or NaN has no vote, and rises with the class that it is
+    voted into.
 
     Parameters
     ----------
@@ -97,8 +103,9 @@ class LabelReRanker(ReRanker):
         check_integer(self.max_samples, "max_samples", 1)
         rng = check_seed(self.random_state)
         X = self._vectors = self._fit_estimator(X, y, Retriever(metric="cosine"))
-        classes = np.unique(self.labels_, return_inverse=True)[1]
-        voters = _even_sample(classes, self.max_samples, rng)
+        classes = self._codes = class_codes(self)
+        labelled, unlabelled = np.flatnonzero(classes >= 0), np.flatnonzero(classes < 0)
+        voters = labelled[_even_sample(classes[labelled], self.max_samples, rng)]
 
         # Classes with one voter or none share the last axis, which `_order` treats apart.
         is_voted_on = np.bincount(classes[voters], minlength=len(self.classes_)) > 1
@@ -114,7 +121,36 @@ class LabelReRanker(ReRanker):
         gamma /= float(features.var(axis=0).sum()) or 1.0
         self.ridge_ = KernelRidge(self.alpha, kernel="rbf", gamma=gamma)
         self.ridge_.fit(features - self._mean, targets)
+        for start in range(0, len(unlabelled), BATCH_SIZE):
+            rows = unlabelled[start : start + BATCH_SIZE]
+            self._axes[rows] = self._votes(X[rows]).argmax(axis=1)
         return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label of each query's first hit that has one."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of `classes_`, from the score of its best hit.
+
+        They sum to 1, so they cannot say that a query is of no stored class. `ImageIndex.tag` can.
+        Where classes overlap much they are too sure, which ``CalibratedClassifierCV`` mends.
+        """
+        check_is_fitted(self)
+        if X is None:
+            raise leak("Leave-one-out", self)
+        X = validate_data(self, X, reset=False, dtype=[np.float64, np.float32], order="C")
+        n_hits = min(self.K, self.n_samples_fit_)
+        shares = np.zeros((len(X), len(self.classes_) + 1))  # The last is for unlabelled hits.
+        for batch in gen_batches(len(X), BATCH_SIZE):
+            distances, indices = self.estimator_.kneighbors(X[batch], n_hits)
+            costs, spread = promoted(distances, self._bonus(X[batch], indices))
+            costs[np.isnan(costs) | (self._codes[indices] < 0)] = np.finfo(np.float32).max
+            gaps = (costs - costs.min(axis=1)[:, None]) / np.fmax(spread, 1e-9)[:, None]
+            places = np.arange(len(indices))[:, None], self._codes[indices]
+            np.maximum.at(shares[batch], places, np.exp(-SHARPNESS * gaps))
+        return normalize(shares[:, :-1] + 1e-12, "l1")
 
     def has_learned(self, X: Any) -> bool:
         """Tell whether these queries are, in good part, vectors whose labels `fit` was given."""
@@ -132,9 +168,15 @@ class LabelReRanker(ReRanker):
         return super()._rank(X, n_hits)
 
     def _order(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        votes = normalize(self.ridge_.predict(_compress(queries) - self._mean))
+        return promote(distances, self._bonus(queries, indices))
+
+    def _votes(self, X: np.ndarray) -> np.ndarray:
+        return normalize(self.ridge_.predict(_compress(X) - self._mean))
+
+    def _bonus(self, queries: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        votes = self._votes(queries)
         votes[:, -1] = votes.max(axis=1)
-        return promote(distances, self.weight * np.take_along_axis(votes, self._axes[indices], 1))
+        return self.weight * np.take_along_axis(votes, self._axes[indices], axis=1)
 
 
 def _compress(X: np.ndarray) -> np.ndarray:

@@ -95,6 +95,28 @@ class Retriever(VectorRanker):
         distances, order = search(query, self.vectors_[rows], len(rows), self._metric, 1)
         return distances[0, np.argsort(order[0])]
 
+    @property
+    def can_skip(self) -> bool:
+        """Whether `nearest_except` serves. A precomputed query has a column for each stored row."""
+        return self.metric != "precomputed"
+
+    def nearest_except(self, queries: np.ndarray, n_hits: int, exclude: np.ndarray) -> list[Hits]:
+        """Return each query's nearest stored vectors, but for some rows. Those cost nothing."""
+        queries = queries.astype(self.vectors_.dtype, order="C")
+        is_skipped = np.zeros(self.n_samples_fit_, bool)
+        is_skipped[exclude] = True
+        rows = np.flatnonzero(~is_skipped)
+        n_hits, options = min(n_hits, len(rows)), (self._metric, self.n_jobs)
+        if not n_hits:
+            return [(np.empty(0), rows)] * len(queries)
+        if not len(exclude):
+            return list(zip(*search(queries, self.vectors_, n_hits, *options), strict=True))
+        if 4 * len(rows) < len(is_skipped):  # So few are quicker copied than found.
+            distances, found = search(queries, self.vectors_[rows], n_hits, *options)
+            return list(zip(distances, rows[found], strict=True))
+        hits = zip(*search(queries, self.vectors_, n_hits, *options, is_skipped), strict=True)
+        return [(d[found < len(is_skipped)], found[found < len(is_skipped)]) for d, found in hits]
+
     def _check_signs(self, X: np.ndarray) -> None:
         if self._metric.name in HISTOGRAM_METRICS and X.min() < 0:
             raise ValueError(f"Negative values in data: metric={self.metric!r} is for histograms.")

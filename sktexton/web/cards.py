@@ -1,6 +1,6 @@
 """A picture as the templates show it, on the server's pages and on the static one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jinja2
@@ -20,6 +20,7 @@ class Card:
     match: Match | None = None
     key: str = ""  # These two are the server's: a card with a key can be acted on.
     path: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def outline(self) -> str:

@@ -2,14 +2,15 @@
 
 import base64
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
 from ..images import ImageError, ImageSource
-from ..index import DuplicateSet, Hit, Match
+from ..index import DuplicateSet, Hit, Hits, Match
 from ..reports import (
     HEADINGS,
     NO_MATCH,
@@ -45,11 +46,26 @@ def inline_card(
     return Card(name, url, size, label, fact or file_fact(size, n_bytes), match)
 
 
+def search_page(
+    folder: Path, searches: list[tuple[list[tuple[str, Any, str]], Hits]], is_matching: bool
+) -> str:
+    """Each search is its examples, as their names, images and labels, and its hits."""
+    sections: list[Section] = []
+    for number, (examples, hits) in enumerate(searches):
+        if sum(len(section.cards) for section in sections) >= MOST_CARDS:
+            rest = f"{len(searches) - number:,} more"
+            sections.append(Section(rest, [], "The command prints them all."))
+            break
+        queries = [inline_card(image, Path(name).name, label) for name, image, label in examples]
+        sections += hit_sections(queries, hits, is_matching)
+    return render(f"Search of {folder.resolve().name}", sections, searches[0][1].caveat)
+
+
 def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> list[Section]:
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
     for hit in hits:
         card = inline_card(str(hit.path), hit.id, str(hit.rank), hit_fact(hit), hit.match)
-        cards[verdict_of(hit)].append(card)
+        cards[verdict_of(hit)].append(replace(card, attributes=hit.attributes))
     sections = [Section("Query" if len(queries) == 1 else "Queries", queries)]
     if is_matching and not (cards["match"] or cards["likely"]):
         sections.append(Section(NO_MATCH[0], [], NO_MATCH[1]))
@@ -57,9 +73,7 @@ def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> lis
         Section(title, cards[key], note) for key, (title, note) in HEADINGS.items() if cards[key]
     ]
     return (
-        sections
-        if hits
-        else [*sections, Section("Look-alikes", [], "The folder holds no other picture.")]
+        sections if hits else [*sections, Section("Look-alikes", [], "No other picture was found.")]
     )
 
 

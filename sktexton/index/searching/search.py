@@ -2,86 +2,134 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...images import ImageError, open_picture
-from ...matching import Engine, Features, MatchQuery, turns_for
+from ...matching import Engine, Features, MatchQuery, Result, turns_for
 from .._results import Hit, Item
 from ..storage import features, files, images
-from ..storage.arrays import COLOR
+from ..storage.arrays import COLOR, PATTERN
 from ..storage.connection import transaction
 from ..storage.store import Store
+from .attributes import Attributes, Where
 from .queries import Box, OwnFiles, Query, read_query
+from .selection import Selection
 from .snapshot import Snapshot
 
 
+@dataclass
+class Request:
+    like: list[Any]
+    unlike: list[Any]
+    n_hits: int
+    box: Box | None = None
+    match: bool = True
+    where: Where | None = None
+    per: str | None = None
+    labels: str | None = None
+
+
+class Examples(NamedTuple):
+    queries: list[Query]  # Of those that are pictures.
+    vectors: list[np.ndarray]  # Of all of them, the wanted first.
+    rows: set[int]  # Of those that are hits.
+
+
 class Search:
-    def __init__(self, store: Store, snapshot: Snapshot, view: str, folder: Path | None) -> None:
-        self.store, self.snapshot, self.folder = store, snapshot, folder
+    def __init__(
+        self,
+        store: Store,
+        snapshot: Snapshot,
+        view: str,
+        attributes: Attributes,
+        folder: Path | None,
+        path_of: Callable[[str], Path | None],
+    ) -> None:
+        self.store, self.snapshot, self.attributes = store, snapshot, attributes
+        self.folder, self.path_of = folder, path_of
         self.loaded = snapshot.views[view]
         self.color = view == COLOR and snapshot.recipe.sees_color
         self.is_overtaken = False  # A writer has dropped keypoints that it needed.
 
-    def run(
-        self,
-        like: list[Any],
-        unlike: list[Any],
-        n_hits: int,
-        box: Box | None,
-        match: bool,
-        path_of: Callable[[str], Path | None],
-    ) -> list[Hit]:
-        loaded, snapshot = self.loaded, self.snapshot
-        like = sorted(like, key=lambda source: isinstance(source, Hit | Item))  # Pictures first.
-        queries: list[Query] = []
-        vectors, left_out = [], set()
-        for is_liked, sources in ((True, like), (False, unlike)):
-            for i, source in enumerate(sources):
-                if isinstance(source, Hit | Item):
-                    left_out.add(row := self._row_named(source.id))
-                    vectors.append(loaded.rows.vectors[row])
-                else:
-                    part = box if is_liked and i == 0 else None
-                    queries.append(read_query(snapshot.recipe, source, i, part, match and is_liked))
-                    vectors.append(loaded.view.project(queries[-1].description[None])[0])
+    def hits(self, request: Request) -> list[Hit]:
+        is_passing = self.attributes.passing(request.where) if request.where else None
+        hits: list[Hit] = []
+        for file, found in self.ranked(request, self.read(request), is_passing):
+            name = self.attributes.names[file]
+            place = len(hits) + 1, self.path_of(name), found.distance, name
+            hits.append(Hit(*place, found.match, found.is_likely, self.attributes.of(name)))
+        return hits
+
+    def ranked(
+        self, request: Request, examples: Examples, is_passing: np.ndarray | None
+    ) -> list[tuple[int, Result]]:
+        """Return the hits among the files that pass, each with its position in the attributes."""
+        loaded, (queries, vectors, marked) = self.loaded, examples
         own = OwnFiles(self.folder, queries)
-        left_out |= self._own_rows(own)
+        selection = Selection(
+            self.attributes, self.snapshot.file_images, loaded.rows.images, is_passing, request.per
+        )
+        scope = selection.scope(sorted(marked | self._own_rows(own)), request.labels)
         engine = Engine(
             loaded.ranker,
             loaded.retriever,
             loaded.unit,
             self._embed,
-            snapshot.inverted,
+            self.snapshot.inverted,
             self._features,
             self._rows_with,
-            turns_for(snapshot.recipe.has_model),
+            turns_for(self.snapshot.recipe.has_model),
         )
-        liked, unliked = np.split(np.array(vectors), [len(like)])
+        liked, unliked = np.split(np.array(vectors), [len(request.like)])
         asked = [query.matching for query in queries if query.matching]
-        rejected = self._match_queries(unlike, path_of)
-        results = engine.search(
-            liked, unliked, asked, n_hits, sorted(left_out), self.color, rejected
-        )
-        found = [
-            (name, result)
-            for result in results
-            for name in snapshot.names_of(loaded.rows.images[result.row])
-            if name not in own
-        ]
-        return [
-            Hit(rank, path_of(name), result.distance, name, result.match, result.is_likely)
-            for rank, (name, result) in enumerate(found[:n_hits], 1)
-        ]
+        rejected = self._match_queries(request.unlike)
+        results = engine.search(liked, unliked, asked, request.n_hits, scope, self.color, rejected)
+        return list(islice(selection.files(results, own), request.n_hits))
 
-    def _match_queries(
-        self, sources: list[Any], path_of: Callable[[str], Path | None]
-    ) -> Iterator[MatchQuery]:
+    def read(self, request: Request) -> Examples:
+        # The engine takes the first vector for that of the first picture.
+        like = sorted(request.like, key=lambda source: isinstance(source, Hit | Item))
+        queries: list[Query] = []
+        vectors, rows = [], set()
+        for is_liked, sources in ((True, like), (False, request.unlike)):
+            for i, source in enumerate(sources):
+                if isinstance(source, Hit | Item):
+                    rows.add(row := self._row_named(source.id))
+                    vectors.append(self.loaded.rows.vectors[row])
+                else:
+                    box = request.box if is_liked and i == 0 else None
+                    match = request.match and is_liked
+                    queries.append(read_query(self.snapshot.recipe, source, i, box, match))
+                    vectors.append(self.loaded.view.project(queries[-1].description[None])[0])
+        return Examples(queries, vectors, rows)
+
+    def fixed_distances(self, examples: Examples, hits: list[Result]) -> np.ndarray:
+        """Return how far hits are from one example, where unrelated images are about 1 apart.
+
+        The embedding's descriptions are compared as they are. Its adaptation drops what no stored
+        image has, which is just what tells a stranger.
+        """
+        recipe = self.snapshot.recipe
+        if PATTERN not in recipe.views:
+            return np.array([hit.distance for hit in hits]) / self.loaded.unit
+        ids = self.loaded.rows.images[[*examples.rows, *(hit.row for hit in hits)]]
+        with transaction(self.store):
+            stored = images.descriptions(
+                self.store, self.loaded.view.descriptor, recipe.record, ids
+            )
+        asked = [query.description for query in examples.queries]
+        vectors = recipe.features(np.vstack([*asked, stored]), COLOR)
+        return 1 - vectors[1:] @ vectors[0]
+
+    def _match_queries(self, sources: list[Any]) -> Iterator[MatchQuery]:
         """Read unwanted images, and the files of unwanted hits. A store has none of those."""
         for source in sources:
-            source = path_of(source.id) if isinstance(source, Hit | Item) else source
+            source = self.path_of(source.id) if isinstance(source, Hit | Item) else source
             with suppress(
                 ImageError, OSError
             ):  # A hit's file may have gone. Its look still counts.

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from sklearn import config_context
 
 from ...matching import InvertedFile, features_versions
 from ...retrieval import GraphReRanker, Retriever
+from ...tables import read_attributes
 from .._errors import DamagedDataError, EmptyIndexError
 from .._recipe import Choice, Recipe
 from .._results import Status
+from .._table import stamp_of
 from .._view import View
-from ..storage import files, images, segments
+from ..storage import attributes, files, images, segments
 from ..storage.arrays import PATTERN, Rows
 from ..storage.store import Store
+from .attributes import Attributes
 
 
 @dataclass
@@ -60,6 +64,8 @@ class Snapshot:
         self.is_damaged = False  # The file is, and could not be mended. This then does without.
         self._names: tuple[np.ndarray, list[bytes]] | None = None
         self._recipe: Recipe | None = None
+        self._attributes: tuple[Any, Attributes] | None = None  # With the state of their source.
+        self._stored_attributes: dict[str, dict[str, Any]] = {}
         self.status, records = Status(), images.records(store)
         if records:
             self._descriptor, record = next(iter(records.items()))
@@ -87,6 +93,7 @@ class Snapshot:
             raise EmptyIndexError(self._why_empty(store))
         if self._names is None:
             self._names = files.names_by_image(store)
+            self._stored_attributes = attributes.load(store)
         if view is not None and view not in self.views:
             if view not in self.recipe.views:
                 self.recipe.require(store.file)
@@ -98,6 +105,24 @@ class Snapshot:
             self.inverted = InvertedFile(
                 [(s, rows.positions(ids)) for s, ids in stored], len(rows.images)
             )
+
+    def attributes(self, folder: Path | None, table: Path | None) -> Attributes:
+        """Return those of each file, in the order of `file_images`, as the table is now."""
+        assert self._names is not None
+        state, known = (table, table and stamp_of(table)), self._attributes
+        if known is None or known[0] != state:
+            names, rows = list(map(os.fsdecode, self._names[1])), self._stored_attributes
+            headings = list(dict.fromkeys(key for row in rows.values() for key in row))
+            if folder and table:
+                headings, rows, _ = read_attributes(table, folder, names)
+            known = self._attributes = state, Attributes(names, rows, headings, folder is not None)
+        return known[1]
+
+    @property
+    def file_images(self) -> np.ndarray:
+        """The image of each file that is present, in order."""
+        assert self._names is not None
+        return self._names[0]
 
     def names_of(self, image: int) -> list[str]:
         assert self._names is not None

@@ -26,6 +26,7 @@ STATEMENTS = (
     gone_at INTEGER
 ) WITHOUT ROWID""",
     "CREATE INDEX files_by_image ON files (image, state)",
+    "CREATE TABLE attributes (name BLOB PRIMARY KEY, data TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE descriptors (id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
     """CREATE TABLE descriptions (
     descriptor INTEGER NOT NULL,

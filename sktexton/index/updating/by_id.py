@@ -1,12 +1,15 @@
 """Adds and removes images by id, in an index that has no folder. Each call is one commit."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...images import ImageSource, Stamp, area_of, map_chunks
 from .._recipe import Choice
-from ..storage import files, images
+from ..storage import attributes, files, images
 from ..storage.store import Store
 from .reading import Task, read_all
 from .writer import Writer
@@ -22,8 +25,45 @@ def as_ids(ids: Any) -> list[str]:
     return list(map(str, names))
 
 
+def as_attributes(rows: Any, n_ids: int) -> list[dict[str, Any]]:
+    """Check a dict for each id. None and NaN are blanks, which are left out."""
+    is_list = isinstance(rows, Iterable) and not isinstance(rows, Mapping)
+    rows = list(rows) if is_list else [None]
+    if len(rows) != n_ids or not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError(f"attributes must be a list of dicts, one for each of the {n_ids} ids.")
+    checked: list[dict[str, Any]] = [{} for _ in rows]
+    for row, kept in zip(rows, checked, strict=True):
+        for name, given in row.items():
+            value = given.item() if isinstance(given, np.generic) else given
+            is_infinite = isinstance(value, float) and math.isinf(value)
+            if (
+                not isinstance(name, str)
+                or not isinstance(value, str | int | float | None)
+                or is_infinite
+            ):
+                raise ValueError(
+                    f"An attribute is a name with a text or a number; got {name!r}: {value!r}."
+                )
+            if value is not None and not (isinstance(value, float) and math.isnan(value)):
+                kept[name] = value
+    return checked
+
+
+def set_attributes(store: Store, ids: list[str], rows: list[dict[str, Any]]) -> None:
+    """The caller commits."""
+    for name, row in zip(ids, rows, strict=True):
+        if files.image_named(store, name) is None:
+            raise ValueError(f"{name!r} is not in the store.")
+        attributes.put(store, name, row)
+
+
 def add(
-    store: Store, sources: list[ImageSource], ids: list[str], choice: Choice, n_jobs: int | None
+    store: Store,
+    sources: list[ImageSource],
+    ids: list[str],
+    rows: list[dict[str, Any]] | None,
+    choice: Choice,
+    n_jobs: int | None,
 ) -> None:
     if record := next(iter(images.records(store).values()), None):
         choice.check_same(record, store.file, with_name=True)
@@ -39,12 +79,16 @@ def add(
             if reading.error is not None:
                 raise reading.error
             files.put(store, reading.name, files.Entry(Stamp(0, 0, 0), writer.put(reading)))
+    if rows is not None:
+        set_attributes(store, ids, rows)
     writer.finish(is_thorough=False)
     store.commit()
 
 
 def remove(store: Store, ids: list[str], choice: Choice, n_jobs: int | None) -> int:
     n_removed = sum(files.drop(store, name) for name in ids)
+    for name in ids:
+        attributes.put(store, name, {})
     if n_removed:
         record = next(iter(images.records(store).values()))
         recipe = choice.recipe_of(record)

@@ -1,0 +1,64 @@
+"""Measure tags, one hit for each product, and re-ranking by a column, through an index.
+
+Usage: python examples/benchmark_catalogue.py DATA_FOLDER [tags] [labels]
+
+"tags" stores the Grocery Store photos, and asks with its validation photos and with every fifth of
+Wang's. "labels" has the split of compare_methods.py on Corel-10k. Only stored labels are used.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from sktexton import ImageIndex
+from sktexton.datasets import load_corel, load_folder, load_wang
+
+
+def store_of(file, paths, rows):
+    store = ImageIndex(None, file)
+    store.add(paths, list(map(str, range(len(paths)))), rows)
+    return store
+
+
+def tags(folder, file):
+    photos, queries = (load_folder(folder / "grocery" / part) for part in ("photos", "queries"))
+    rows = [{"product": name} for name in photos.target_names[photos.target]]
+    store, truth = store_of(file, photos.data, rows), queries.target_names[queries.target]
+    found = store.tag(queries.data, "product")
+    is_right, confidences = np.array([(t.guess, t.confidence) for t in found], object).T
+    is_right, is_tagged = is_right == truth, np.array([tag.label is not None for tag in found])
+    print(f"Tagged: {is_tagged.mean():.1%}, and {is_right[is_tagged].mean():.1%} of those rightly")
+    for part in np.array_split(np.argsort(confidences), min(4, len(found))):
+        print(
+            f"At a confidence of {confidences[part].mean():.2f}: {is_right[part].mean():.0%} right"
+        )
+    strangers = store.tag(load_wang(folder / "wang").data[::5], "product")
+    print(f"Wang's photos that get a tag: {np.mean([t.label is not None for t in strangers]):.1%}")
+
+
+def labels(folder, file):
+    paths, y = load_corel(folder / "corel10k", return_X_y=True)
+    is_query = np.arange(len(y)) % 10 == 0
+    rows = [{"all": c, "half": c if i % 2 else None} for i, c in enumerate(y[~is_query])]
+    store = store_of(file, paths[~is_query], rows)
+    for column in (None, "half", "all"):
+        is_right = [
+            hit.attributes["all"] == label
+            for path, label in zip(paths[is_query], y[is_query], strict=True)
+            for hit in store.search([path], match=False, labels=column)
+        ]
+        print(f"Corel-10k P@12 by look, with labels={column!r}: {np.mean(is_right):.1%}")
+
+
+TABLES = {"tags": tags, "labels": labels}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_folder", type=Path)
+    parser.add_argument("tables", nargs="*", metavar="|".join(TABLES))
+    arguments = parser.parse_args()
+    for name in arguments.tables or TABLES:
+        with tempfile.TemporaryDirectory() as scratch:
+            TABLES[name](arguments.data_folder, Path(scratch, "store.db"))

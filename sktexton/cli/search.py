@@ -1,0 +1,203 @@
+"""The commands that take photos: search and tag."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..reports import HEADINGS, NO_MATCH
+from . import terminal
+from .app import main
+from .options import (
+    IMAGE,
+    check_box,
+    check_queries,
+    check_where,
+    folder_argument,
+    format_option,
+    html_option,
+    table_option,
+    updated_index,
+    updating_options,
+)
+from .output import write_page
+
+STANDARD_INPUT = "-"
+
+
+@main.command()
+@folder_argument
+@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, callback=check_queries)
+@click.option("-n", type=click.IntRange(1), help="How many hits.  [default: 12, or 1 with --each]")
+@click.option("--each", is_flag=True, help="Answer each file, or picture of a folder, by itself.")
+@click.option(
+    "--unlike",
+    metavar="IMAGE",
+    type=IMAGE,
+    multiple=True,
+    help="Move away from this image. May be repeated.",
+)
+@click.option(
+    "--box",
+    metavar="LEFT,TOP,RIGHT,BOTTOM",
+    callback=check_box,
+    help="Search by this part of the first QUERY, in pixels.",
+)
+@click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
+@click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
+@click.option(
+    "--where",
+    metavar="COLUMN=VALUE",
+    multiple=True,
+    callback=check_where,
+    help="Keep hits with this value, or in a range such as 10..20. May be repeated.",
+)
+@click.option("--per", metavar="COLUMN", help="Give one hit for each value of this column.")
+@click.option("--labels", metavar="COLUMN", help="Re-rank by a vote of this column's values.")
+@table_option
+@html_option
+@updating_options
+@format_option("csv", "paths", "paths0")
+def search(
+    folder: Path,
+    queries: tuple[str, ...],
+    n: int | None,
+    each: bool,
+    unlike: tuple[str, ...],
+    box: tuple[float, float, float, float] | None,
+    no_match: bool,
+    ignore_color: bool,
+    where: dict[str, list[Any]],
+    per: str | None,
+    labels: str | None,
+    html: Path | None,
+    style: str,
+    **updating: Any,
+) -> None:
+    """Print the images in FOLDER that show the very thing in a QUERY, and then look-alikes.
+
+    A QUERY of - is read from standard input. --format paths prints one path a line, and paths0
+    ends each with a NUL, for xargs -0.
+    """
+    if box and each:
+        raise click.UsageError("--box is a part of one query, so it cannot go with --each.")
+    if not each and (folders := [name for name in queries if Path(name).is_dir()]):
+        raise click.UsageError(
+            f"{folders[0]!r} is a folder. --each searches by each picture in it."
+        )
+    images = {name: _query(name) for name in dict.fromkeys(unlike if each else queries + unlike)}
+    examples = [(name, images[name], "Unlike") for name in unlike]
+    options: dict[str, Any] = {
+        "unlike": [images[name] for name in unlike],
+        "box": box,
+        "color": not ignore_color,
+    }
+    options |= {"match": not no_match, "where": where, "per": per, "labels": labels}
+    if each:
+        index = updated_index(folder, **updating)
+        answers = list(_for_each(queries, lambda source: index.search([source], n or 1, **options)))
+        terminal.print_answers([(name, hits) for name, _, hits in answers], style, not no_match)
+        searches = [([(name, source, ""), *examples], hits) for name, source, hits in answers]
+    else:
+        liked = [(name, images[name], "Like" if unlike else "") for name in queries]
+        if box:
+            liked[0] = queries[0], _part(images[queries[0]], box), "Part of"
+        index = updated_index(folder, **updating)
+        hits = index.search([images[name] for name in queries], n or 12, **options)
+        if where and not hits:
+            terminal.note("No picture passes --where.")
+        elif not no_match and style == "text":
+            _note_if_no_match(hits)
+        terminal.print_hits(hits, style, not no_match)
+        searches = [(liked + examples, hits)]
+    if html:
+        from ..web.page import search_page
+
+        write_page(html, search_page(folder, searches, not no_match))
+
+
+@main.command()
+@folder_argument
+@click.argument("photos", metavar="[PHOTO]...", nargs=-1, callback=check_queries)
+@click.option("--column", required=True, help="The column whose value to propose.")
+@table_option
+@updating_options
+@click.option(
+    "--format", "style", type=click.Choice(["csv", "json"]), default="csv", show_default=True
+)
+def tag(folder: Path, photos: tuple[str, ...], column: str, style: str, **updating: Any) -> None:
+    """Propose a value for each PHOTO or folder of them, or else for FOLDER's pictures with none.
+
+    The value is blank where it is unsure. No file is changed.
+    """
+    index = updated_index(folder, **updating)
+    if photos:
+        answers = _for_each(photos, lambda source: index.tag([source], column)[0])
+        tags = [(name, found) for name, _, found in answers]
+    else:
+        tags = [(str(found.id), found) for found in index.tag(None, column)]
+    terminal.print_tags(tags, column, style)
+    terminal.note(f"Tagged {sum(found.label is not None for _, found in tags):,} of {len(tags):,}.")
+
+
+def _for_each(names: tuple[str, ...], answer: Any) -> Iterator[tuple[str, str | bytes, Any]]:
+    """Answer each file, and each picture of a folder. One that cannot be read is reported."""
+    from tqdm import tqdm
+
+    from ..images import ImageError, list_images, reason_for
+    from ..index import Skipped
+
+    files = []
+    for name in names:
+        inside = sorted(list_images(name).images) if Path(name).is_dir() else None
+        files += [name] if inside is None else [str(Path(name, each)) for each in inside]
+    skipped = []
+    for name in tqdm(files, unit="query", leave=False, disable=not sys.stderr.isatty()):
+        try:
+            source = _query(name)
+        except (ImageError, OSError) as error:
+            reason = error.reason if isinstance(error, ImageError) else reason_for(error)
+            skipped.append(Skipped(Path(name), reason))
+            continue
+        try:
+            yield name, source, answer(source)
+        except ImageError as error:
+            skipped.append(Skipped(Path(name), error.reason))
+    terminal.note_skipped(skipped)
+    if len(skipped) == len(files):
+        raise click.ClickException("There is no picture to search by.")
+
+
+def _note_if_no_match(hits: list[Any]) -> None:
+    if hits and hits[0].likely:
+        terminal.note(f"No sure match. The first is probably the one. {HEADINGS['likely'][1]}")
+    elif not any(hit.match for hit in hits):
+        terminal.note(
+            f"{NO_MATCH[0]}: none was found to show the very same thing. {HEADINGS['alike'][1]}"
+        )
+
+
+def _part(source: str | bytes, box: tuple[float, float, float, float]) -> Any:
+    from ..images import ImageError, open_picture
+
+    with open_picture(source) as picture:
+        try:
+            return picture.cropped(box, 500_000)
+        except ImageError:
+            raise
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+
+
+def _query(name: str) -> str | bytes:
+    """Check a query now: a bad one should fail before a long update, not after it."""
+    from ..images import ImageError, open_picture
+
+    source = sys.stdin.buffer.read() if name == STANDARD_INPUT else name
+    try:
+        with open_picture(source):
+            return source
+    except ImageError as error:
+        raise error if source is name else ImageError("standard input", error.reason) from None

@@ -1,0 +1,63 @@
+"""Two classic histograms, which a new descriptor should beat."""
+
+import numpy as np
+
+from ._base import ImageTransformer
+
+N_PATTERNS = 59
+
+
+class ColorHistogram(ImageTransformer):
+    """The share of the pixels in each of 8x8x8 RGB bins: 512 values. Compare them by L1 distance.
+
+    Parameters
+    ----------
+    {shared parameters}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktexton import ColorHistogram
+    >>> ColorHistogram().fit_transform([np.array([[0.0, 1.0], [1.0, 1.0]])])[0, [0, 511]]
+    array([0.25, 0.75])
+    """
+
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
+        return _shares((rgb >> 5) @ [64, 8, 1], 512)
+
+    def feature_names(self) -> list[str]:
+        return [f"color_{i}" for i in range(512)]
+
+
+class LocalBinaryPatterns(ImageTransformer):
+    """The share of each of scikit-image's 59 uniform patterns of eight neighbours, at radius 1.
+
+    Compare them by L1 distance.
+
+    Parameters
+    ----------
+    {shared parameters}
+
+    Examples
+    --------
+    >>> from sktexton import LocalBinaryPatterns
+    >>> from sktexton.datasets import load_samples
+    >>> LocalBinaryPatterns().fit_transform(load_samples().data[:2]).shape
+    (2, 59)
+    """
+
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
+        # These are slow to load, and every search loads this module.
+        from skimage.color import rgb2gray
+        from skimage.feature import local_binary_pattern
+        from skimage.util import img_as_ubyte
+
+        patterns = local_binary_pattern(img_as_ubyte(rgb2gray(rgb)), 8, 1, "nri_uniform")
+        return _shares(patterns.astype(int), N_PATTERNS)
+
+    def feature_names(self) -> list[str]:
+        return [f"pattern_{i}" for i in range(N_PATTERNS)]
+
+
+def _shares(bins: np.ndarray, n_bins: int) -> np.ndarray:
+    return np.bincount(bins.ravel(), minlength=n_bins) / bins.size

@@ -1,0 +1,69 @@
+"""Proposes a picture's value in a column, by a vote of its hits that have one.
+
+Confidence is the winner's share of the vote, times the probability that the picture is of any
+stored kind at all. The constants were tuned with the Grocery Store photos stored, on its queries
+and on Wang's photos; and checked on Batik300 and Wang, with strangers from the other sets.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from scipy.special import expit, softmax
+
+from ...images import ImageError
+from .._results import Hit, Tag
+from .search import Request, Search
+
+N_VOTERS = 100
+VOTE_WIDTH = 0.12  # A hit's vote falls to 1/e where its score is this much under the best.
+# At this distance from its nearest image of the winning value, a picture is as likely as not to be
+# a stranger. Keypoint evidence takes a little off that distance.
+STRANGER_DISTANCE, STRANGER_WIDTH, EVIDENCE_WEIGHT = 0.5, 0.04, 0.08
+MATCH_CONFIDENCE = 0.98  # About how often a match is right.
+LEAST_CONFIDENCE = 0.65  # For a label.
+
+
+def tag_picture(search: Search, source: Any, heading: str) -> Tag:
+    column = search.attributes.column(heading)
+    if not column.values:
+        raise ValueError(
+            f"No picture has a {column.heading!r} yet, so there is none to learn from."
+        )
+    request = Request([source], [], N_VOTERS)
+    examples = search.read(request)
+    found = search.ranked(request, examples, column.codes >= 0)
+    voters = [(file, hit) for file, hit in found if hit.match] or found
+    if not voters:
+        return Tag(None, 0.0)
+
+    shares: dict[int, float] = defaultdict(float)
+    votes = softmax([hit.score / VOTE_WIDTH for _, hit in voters])
+    for (file, _), vote in zip(voters, votes, strict=True):
+        shares[column.codes[file]] += vote
+    winner = max(shares, key=shares.__getitem__)
+    hits = [hit for file, hit in voters if column.codes[file] == winner]
+    is_known = MATCH_CONFIDENCE
+    if not hits[0].match:
+        distance = search.fixed_distances(examples, hits).min()
+        distance -= EVIDENCE_WEIGHT * max(hit.evidence for hit in hits)
+        is_known *= expit((STRANGER_DISTANCE - distance) / STRANGER_WIDTH)
+    confidence, guess = float(shares[winner] * is_known), column.values[winner]
+    return Tag(guess if confidence >= LEAST_CONFIDENCE else None, confidence, guess)
+
+
+def tag_stored(search: Search, name: str, heading: str) -> Tag:
+    """A store has no pixels, and a file may have gone. Such a picture goes by its look alone."""
+    as_hit = Hit(0, None, 0.0, name)
+    try:
+        tag = tag_picture(search, search.path_of(name) or as_hit, heading)
+    except (ImageError, FileNotFoundError):
+        tag = tag_picture(search, as_hit, heading)
+    return replace(tag, id=name)
+
+
+def unlabelled(search: Search, heading: str) -> list[str]:
+    codes = search.attributes.column(heading).codes
+    return sorted(
+        name for name, code in zip(search.attributes.names, codes, strict=True) if code < 0
+    )

@@ -1,0 +1,31 @@
+"""Which stored images a search may return, and what else is known of them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Each array has an entry for every stored row."""
+
+    left_out: Collection[int] = ()  # These have no say at all, as a query's own image must not.
+    # The rest are no hits, but still show which keypoints are common, and what a sibling is.
+    is_allowed: np.ndarray | None = None
+    groups: np.ndarray | None = None  # Only one hit of each is returned.
+    labels: np.ndarray | None = None  # They re-rank the look-alikes. NaN is no label.
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """The rows that cannot be hits."""
+        left_out = np.array(list(self.left_out), np.intp)
+        if self.is_allowed is None:
+            return left_out
+        is_hidden = ~self.is_allowed
+        is_hidden[left_out] = True
+        return np.flatnonzero(is_hidden)
+
+    def allows(self, row: int) -> bool:
+        return row not in self.left_out and (self.is_allowed is None or self.is_allowed[row])

@@ -1,0 +1,160 @@
+"""The scores of an evaluation: their means, paired tests, and tables for a paper."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+MEASURES = "precision", "recall", "average_precision", "nmrr"
+LATEX_SIGNS = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+
+
+class Evaluation(list[dict[str, Any]]):
+    """A list with a row for each method and query, which ``pandas.DataFrame`` takes as it is.
+
+    A row has the ``method``, the ``query``'s position in ``X``, its ``label``, its ``precision``
+    and ``recall`` at `r`, its ``average_precision``, and its ``nmrr``, whose mean is `anmrr`.
+
+    Attributes
+    ----------
+    protocol : str
+        The sentences to print beside the figures.
+    r : int
+    copies : list of int
+        The positions that were left out as copies of others.
+    """
+
+    def __init__(self, rows: Iterable[dict[str, Any]], protocol: str, r: int, copies: list[int]):
+        super().__init__(rows)
+        self.protocol, self.r, self.copies = protocol, r, copies
+
+    def summary(self, confidence: float = 0.95) -> list[dict[str, Any]]:
+        """Return a row for each ``method`` and ``measure``: its ``mean``, ``low`` and ``high``.
+
+        The interval is Student's, over the queries. A query of several splits counts once.
+        """
+        rows = []
+        for method, table in self._by_query().items():
+            for measure, scores in zip(MEASURES, table.T, strict=True):
+                mean, low, high = np.clip(_interval(scores, confidence), 0, 1).tolist()
+                rows.append(
+                    {"method": method, "measure": measure, "mean": mean, "low": low, "high": high}
+                )
+        return rows
+
+    def compare(self, against: str, confidence: float = 0.95) -> list[dict[str, Any]]:
+        """Test each other method against one, by a two-sided paired t-test over the queries.
+
+        A row has the ``method`` and ``measure``, the mean ``difference`` from `against` with its
+        ``low`` and ``high``, and the ``p_value``, which is not corrected for the number of tests.
+        """
+        tables = self._by_query()
+        if against not in tables:
+            raise ValueError(
+                f"against must be one of {', '.join(map(repr, tables))}; got {against!r}."
+            )
+        reference, rows = tables.pop(against), []
+        for method, table in tables.items():
+            for measure, gains in zip(MEASURES, (table - reference).T, strict=True):
+                mean, low, high = np.clip(_interval(gains, confidence), -1, 1).tolist()
+                figures = {"difference": mean, "low": low, "high": high, "p_value": _p_value(gains)}
+                rows.append({"method": method, "measure": measure, **figures})
+        return rows
+
+    def cells(self, against: str | None = None) -> list[list[str]]:
+        """Return the headings, and a row for each method: percentages with 95% intervals.
+
+        With `against`, precision and mAP are also given as differences from that method.
+        """
+        headings = ["method", f"P@{self.r}", f"R@{self.r}", "mAP", "ANMRR"]
+        rows = defaultdict(list)
+        for row in self.summary():
+            figures = (100 * row[name] for name in ("mean", "low", "high"))
+            rows[row["method"]].append("{:.1f} ({:.1f}-{:.1f})".format(*figures))
+        if against is not None:
+            for row in self.compare(against):
+                if row["measure"] in ("precision", "average_precision"):
+                    p = "p<0.001" if row["p_value"] < 0.001 else f"p={row['p_value']:.3f}"
+                    rows[row["method"]].append(f"{100 * row['difference']:+.1f} ({p})")
+            headings += [f"{name} vs {against}" for name in (headings[1], "mAP")]
+            rows[against] += ["", ""]
+        return [headings, *([str(method), *cells] for method, cells in rows.items())]
+
+    def to_markdown(self, against: str | None = None) -> str:
+        """Return `cells` as a Markdown table, with the protocol below it."""
+        headings, *rows = ([_markdown(cell) for cell in row] for row in self.cells(against))
+        rule = ["---", *["---:"] * (len(headings) - 1)]
+        lines = (f"| {' | '.join(row)} |" for row in [headings, rule, *rows])
+        return "\n".join([*lines, "", _markdown(self.caption(against))])
+
+    def to_latex(self, against: str | None = None) -> str:
+        """Return `cells` as a LaTeX table that needs no package, captioned with the protocol."""
+        cells = self.cells(against)
+        headings, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in cells)
+        return "\n".join(
+            [
+                r"\begin{table}",
+                r"\centering",
+                rf"\caption{{{_latex(self.caption(against))}}}",
+                rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}",
+                *[r"\hline", headings, r"\hline", *rows, r"\hline"],
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+        )
+
+    def caption(self, against: str | None = None) -> str:
+        """Return the protocol, and how to read `cells`."""
+        test = "" if against is None else " Differences have a paired t-test over the queries."
+        return (
+            f"{self.protocol} Figures are in percent, with 95% intervals. A lower ANMRR is "
+            f"better.{test}"
+        )
+
+    def _by_query(self) -> dict[str, np.ndarray]:
+        """Return each method's scores, with a row for each query and a column for each measure."""
+        scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
+        for row in self:
+            scores[row["method"]][row["query"]].append([row[name] for name in MEASURES])
+        return {
+            method: np.array([np.mean(by_query[query], axis=0) for query in sorted(by_query)])
+            for method, by_query in scores.items()
+        }
+
+
+def _interval(values: np.ndarray, confidence: float) -> list[float]:
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1; got {confidence!r}.")
+    reach = np.inf
+    if len(values) > 1:
+        error = values.std(ddof=1) / np.sqrt(len(values))
+        reach = error * stats.t.ppf((1 + confidence) / 2, len(values) - 1)
+    return [values.mean(), values.mean() - reach, values.mean() + reach]
+
+
+def _p_value(gains: np.ndarray) -> float:
+    if np.ptp(gains) < 1e-12:  # The test would divide by zero.
+        return float(len(gains) == 1 or abs(gains[0]) < 1e-12)
+    return float(stats.ttest_1samp(gains, 0).pvalue)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\|*_`\[\]]|<(?!\d)", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    def escaped(sign: re.Match[str]) -> str:
+        name = LATEX_SIGNS.get(sign[0])
+        return rf"\text{name}{{}}" if name else rf"\{sign[0]}"
+
+    return re.sub(r"[\\~^<>|&%$#_{}]", escaped, " ".join(text.split()))

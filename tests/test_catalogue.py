@@ -1,0 +1,276 @@
+"""Attributes, filters, products and tags."""
+
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from skimage import data
+
+from sktexton import ImageIndex
+from sktexton.cli import main
+from sktexton.index import PartialIndexWarning
+from sktexton.index._recipe import Recipe
+from sktexton.index.searching.numbers import read_numbers
+
+TABLE = """Spring stock
+file;product;price;note
+0;brick;1.299,50 €;
+0/1.png;;999 €;=cmd|'/c calc'!A1
+1;grass;12,50 €;<b>
+2;gravel;-5;
+3;coins;on request;
+gone.png;lost;1;
+"""
+
+
+@pytest.fixture
+def table(folder):
+    (file := folder / "stock.csv").write_text(TABLE, "cp1252")
+    return file
+
+
+@pytest.fixture
+def index(folder, table):
+    ImageIndex(folder, table=table).update()
+    return ImageIndex(folder)
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def ids(hits):
+    return sorted(hit.id for hit in hits)
+
+
+def test_rows_name_files_or_subfolders_and_gaps_are_reported(index, folder, samples):
+    found = {hit.id: hit.attributes for hit in index.search([samples[0][9]], 24)}
+    assert found["0/0.png"] == {"product": "brick", "price": "1.299,50 €", "folder": "0"}
+    assert (found["0/1.png"]["product"], found["0/1.png"]["price"]) == ("brick", "999 €")
+    assert found["5/20.png"] == {"folder": "5"}
+    notes = {note.path.name: note.text for note in index.update().notes}
+    assert notes.pop("gone.png") == "it is in stock.csv, but not in the folder"
+    assert notes == {f"{n}.png": "it has no row in stock.csv" for n in range(16, 24)}
+
+
+def test_the_table_stays_the_truth_and_moves_with_its_folder(index, folder, table, monkeypatch):
+    query = [folder / "1/4.png"]
+    assert index.search(query)[0].attributes["product"] == "grass"
+    table.write_text("file,product\n1,lawn")
+    assert index.search(query)[0].attributes["product"] == "lawn"
+    moved = ImageIndex(folder.rename(folder.with_name("moved")))
+    assert moved.columns()["product"] == ["lawn"]
+    monkeypatch.delattr(Recipe, "describe")
+    assert moved.update().unchanged == 24
+    moved.update(reset_table=True)
+    assert list(moved.columns()) == ["folder"]
+
+
+def test_a_broken_table_stops_only_what_needs_it(index, folder, table, samples):
+    table.unlink()
+    assert "is not there" in index.update().notes[0].text
+    with pytest.warns(PartialIndexWarning, match="no attributes"):
+        assert len(index.search([samples[0][9]])) == 12
+    with pytest.raises(ValueError, match="is not there"):
+        index.search([samples[0][9]], where={"product": "brick"})
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"0/0.png,red", "headings"),
+        (b"file,size\n0/0.png,S\n0/0.png,M", "line 3: '0/0.png' already has the size 'S'"),
+        (b"file,price\n0/0.png,1,50", "line 2 has more cells"),
+        (b"file,Size,size\n0/0.png,S,M", "one heading"),
+        (b"PK\3\4", "workbook"),
+    ],
+)
+def test_an_unclear_table_is_refused_and_not_remembered(index, folder, tmp_path, contents, cause):
+    (file := tmp_path / "other.csv").write_bytes(contents)
+    with pytest.raises(ValueError, match=cause):
+        ImageIndex(folder, table=file).update()
+    assert "product" in index.columns()
+
+
+@pytest.mark.parametrize("match", [False, True])
+@pytest.mark.parametrize(
+    ("where", "numbers"),
+    [
+        ({"Product": "GRAVEL"}, range(8, 12)),
+        ({"product": ["grass", "coins"], "folder": 3}, range(12, 16)),
+        ({"price": slice(12.5, 999)}, [1, 4, 5, 6, 7]),
+        ({"price": slice(None, 0)}, range(8, 12)),
+        ({"price": 1299.5}, [0, 2, 3]),
+        ({"price": "12.5"}, range(4, 8)),
+        ({"product": None}, range(16, 24)),
+        ({"product": "unheard of"}, []),
+    ],
+)
+def test_a_filter_gives_all_that_pass(index, samples, where, numbers, match):
+    hits = index.search([samples[0][9]], where=where, match=match)
+    assert ids(hits) == sorted(f"{n // 4}/{n}.png" for n in numbers)
+
+
+def test_bad_filters_are_named(index, samples):
+    for options, cause in [
+        ({"where": {"colour": "red"}}, "no column 'colour'.*'product', 'price', 'note', 'folder'"),
+        ({"per": "sku"}, "no column 'sku'"),
+        ({"where": {"product": slice(1, 2)}}, "holds no numbers"),
+        ({"where": {"price": slice(2, 1)}}, "no lower"),
+        ({"where": "price=1"}, "must be a dict"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            index.search([samples[0][9]], **options)
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"1.299,50": 1299.5, "1.299": 1299, "12,-": 12, "€ 3": 3},
+        {"$1,299.50": 1299.5, "$1,299": 1299, "-$2": -2, "$.50": 0.5, "12": 12},
+        {"1\N{NO-BREAK SPACE}299,5 kr": 1299.5, "0,125 kr": 0.125, "1,250 kr": 1.25},
+        {"Rp. 1.250.000": 1250000, "Rp 75.000": 75000},
+        {"CHF 1'299.50": 1299.5, "1,29,999": 129999, "1e-05": 1e-5},
+    ],
+)
+def test_numbers_as_people_type_them(expected):
+    assert read_numbers([*expected, "ask"]) == expected
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["12", "1,299"],
+        ["1.5", "2,5", "1.299"],
+        ["$12", "€12"],
+        ["500", "2 kg"],
+        ["10-20"],
+        ["1.2.2024"],
+        ["(12)"],
+        ["12 15"],
+    ],
+)
+def test_an_unclear_number_is_refused_by_name(cells):
+    with pytest.raises(ValueError) as refusal:  # noqa: PT011
+        read_numbers(cells)
+    assert repr(cells[-1]) in str(refusal.value)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory, samples):
+    """Each tile three times over, so that one picture's tiles fill any first page."""
+    store = ImageIndex(None, tmp_path_factory.mktemp("large") / "i.db", method="mth")
+    tiles = [tile[i:, i:] for tile in samples[0] for i in range(3)]
+    rows = [{"n": n, "half": n < 500, "kind": n // 48} for n in range(len(tiles))]
+    store.add(tiles, list(map(str, range(len(tiles)))), rows)
+    return store
+
+
+def test_a_filter_that_hides_the_nearest_still_gives_a_full_list(large, samples):
+    for where in ({"n": slice(250, None)}, {"n": slice(560, None)}, {"half": False}):
+        hits = large.search([samples[0][0]], where=where)
+        assert len(hits) == 12
+        assert all(hit.attributes["n"] >= 250 for hit in hits)
+
+
+def test_one_hit_for_each_product_however_far_down(large, samples):
+    hits = large.search([samples[0][20]], per="kind")
+    assert sorted(hit.attributes["kind"] for hit in hits) == list(range(12))
+    assert hits[0].id == "60"
+    assert len(large.search([samples[0][20]], per="half", match=False)) == 2
+
+
+def test_identical_files_may_be_different_products(index, folder, table):
+    shutil.copy(folder / "0/0.png", folder / "3/twin.png")
+    index.update()
+    query = [(folder / "0/0.png").read_bytes()]
+    assert index.search(query, where={"product": "coins"})[0].id == "3/twin.png"
+    assert ids(index.search(query, 2, per="product")) == ["0/0.png", "3/twin.png"]
+
+
+def test_a_filtered_out_original_does_not_let_its_sibling_match(tmp_path):
+    photo = np.array(Image.fromarray(data.astronaut()).resize((320, 320)))
+    sibling = photo.copy()
+    sibling[130:175, 130:175] = data.coffee()[200:245, 200:245]
+    store = ImageIndex(None, tmp_path / "i.db")
+    store.add([photo, sibling, data.cat()], ["it", "sibling", "cat"], [{"n": n} for n in range(3)])
+    query = Image.fromarray(photo).rotate(8, Image.BICUBIC).reduce(2)
+    assert [hit.id for hit in store.search([query]) if hit.match] == ["it"]
+    hits = store.search([query], where={"n": [1, 2]})
+    assert (hits[0].id, hits[0].match) == ("sibling", None)
+
+
+def test_labels_help_where_only_some_are_known(large, samples):
+    def precision(**options):
+        found = (large.search([t[::-1]], 40, match=False, **options) for t in samples[0][::8])
+        return np.mean(
+            [[int(hit.id) // 48 == i // 2 for hit in hits] for i, hits in enumerate(found)]
+        )
+
+    names = list(map(str, range(0, 576, 2)))
+    rows = [{"n": n, "half": n < 500, "kind": n // 48, "some": n // 48} for n in map(int, names)]
+    large.set_attributes(names, rows)
+    assert precision(labels="some") > precision() + 0.03
+
+
+def test_a_querys_own_value_has_no_vote(index, folder, table):
+    def answers(own):
+        table.write_text(f"file,kind\n0,a\n1,b\n2,c\n0/0.png,{own}")
+        hits = index.search([folder / "0/0.png"], 23, labels="kind")
+        return [hit.id for hit in hits], index.tag([folder / "0/0.png"], "kind")
+
+    assert answers("a") == answers("c")
+
+
+def test_a_store_takes_dicts(tmp_path, samples):
+    store, query = ImageIndex(None, tmp_path / "i.db"), [samples[0][0]]
+    store.add(samples[0][:2], ["a", "b"], [{"price": np.float32(2.5), "size": np.nan}, {}])
+    assert [hit.attributes for hit in store.search(query)] == [{"price": 2.5}, {}]
+    store.add(samples[0][:1], ["a"])
+    store.set_attributes(["b"], [{"price": "$7"}])
+    assert ids(store.search(query, where={"price": slice(2, 7)})) == ["a", "b"]
+    for names, rows in [(["b", "c"], [{}, {}]), (["b"], {"x": 1}), (["b"], [{"x": [1]}])]:
+        with pytest.raises(ValueError, match=r"not in the store|list of dicts|text or a number"):
+            store.set_attributes(names, rows)
+    store.remove(["a"])
+    store.add(samples[0][:1], ["a"])
+    assert [hit.attributes for hit in store.search(query)] == [{}, {"price": "$7"}]
+
+
+def test_tags_are_right_and_a_stranger_gets_none(index, folder, table, samples):
+    tags = index.tag([samples[0][37], samples[0][5], data.rocket()], "product")
+    assert [tag.label for tag in tags] == ["grass", "brick", None]
+    assert tags[2].confidence < 0.3 < 0.6 < tags[0].confidence
+    table.write_text("file,kind\n" + "".join(f"{n}.png,k{n // 4}\n" for n in range(24) if n != 6))
+    assert [(tag.id, tag.label) for tag in index.tag(None, "kind")] == [("1/6.png", "k1")]
+    assert run("tag", folder, "--column", "kind").stdout.splitlines()[1].startswith("1/6.png,k1,")
+
+
+def test_the_command_filters_and_its_csv_runs_nothing(index, folder):
+    options = "--where", "price=900..1.299,50", "--format", "csv", "--html", folder / "hits.html"
+    output = run("search", folder, folder / "1/4.png", *options).stdout_bytes.decode("utf-8-sig")
+    rows = {row["id"]: row for row in csv.DictReader(io.StringIO(output))}
+    assert sorted(rows) == [f"0/{n}.png" for n in range(4)]
+    assert rows["0/1.png"]["note"] == "'=cmd|'/c calc'!A1"
+    assert "999 €" in (folder / "hits.html").read_text("utf-8")
+    assert "product: grass" in run("search", folder, folder / "1/4.png", "--per", "product").stdout
+    assert (
+        "such as" in run("search", folder, folder / "1/4.png", "--where", "x>=1", status=2).stderr
+    )
+
+
+def test_each_query_gets_its_own_row(index, folder, tmp_path):
+    shutil.copytree(folder / "2", queries := tmp_path / "queries")
+    (queries / "bad.jpg").write_text("notes")
+    result = run("search", folder, queries, "--each", "--format", "json")
+    found = [(hit["query"], hit["id"]) for hit in json.loads(result.stdout)]
+    assert found == [(str(queries / f"{n}.png"), f"2/{n}.png") for n in (10, 11, 8, 9)]
+    assert "bad.jpg" in result.stderr
+    assert "--each" in run("search", folder, queries, status=2).stderr
