@@ -12,6 +12,9 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
+from sktexton import ImageIndex
+from sktexton.index.updating.writer import Writer
+
 AWKWARD_NAME = "=<img src=x onerror=alert(1)>{{7*7}}.png" if os.name == "posix" else "={{7}}.png"
 
 
@@ -24,6 +27,20 @@ def fill(folder, tiles):
     Image.fromarray(np.ascontiguousarray(data.astronaut()[::2, ::2])).save(folder / "small.jpg")
     (folder / "notes.jpg").write_text("notes")
     return folder
+
+
+def gated_update(gate, folder, *_):
+    """Update in a job, and before the start and after the first pictures wait for a file."""
+    commit, passed = Writer.commit, []
+
+    def gated_commit(writer):
+        commit(writer)
+        if not passed and ImageIndex(folder).status().searchable:
+            passed.append(wait_for((gate / "finish").exists))
+
+    wait_for((gate / "start").exists)
+    Writer.commit = gated_commit
+    return ImageIndex(folder).update()
 
 
 def wait_for(condition):

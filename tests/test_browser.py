@@ -4,16 +4,24 @@ import csv
 import os
 import re
 import shutil
+import threading
+from contextlib import closing, contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from serving import AWKWARD_NAME, fill, serving
+from serving import AWKWARD_NAME, fill, gated_update, serving, wait_for
 from skimage import data
+from werkzeug.serving import make_server
+
+from sktexton.web import collection
+from sktexton.web.server import create_app
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("SKTEXTON_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
+FIREFOX = os.environ.get("SKTEXTON_FIREFOX")  # To run them in that instead.
 PATIENCE = 240_000  # Milliseconds. The first run compiles.
 
 pytestmark = pytest.mark.skipif(
@@ -23,12 +31,15 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory, samples):
-    return fill(tmp_path_factory.mktemp("pictures"), samples[0])
+    folder = fill(tmp_path_factory.mktemp("pictures"), samples[0])
+    rows = (f"{n:02}.png,<i>kind {n // 4},${n}" for n in range(1, 23))
+    (folder / "stock.csv").write_text("\n".join(["file,kind,price", *rows]))
+    return folder
 
 
 @pytest.fixture(scope="module")
 def server(pictures):
-    with serving("serve", pictures, "--no-browser") as server:
+    with serving("serve", pictures, "--no-browser", "--table", pictures / "stock.csv") as server:
         yield server
 
 
@@ -36,32 +47,56 @@ def server(pictures):
 def browser():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        if FIREFOX:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+        else:
+            yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
-@pytest.fixture
-def page(browser, server):
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+@contextmanager
+def opened(browser, link):
+    permissions = [] if FIREFOX else ["clipboard-read", "clipboard-write"]
+    with browser.new_context(permissions=permissions) as context:
         page, faults = context.new_page(), []
         page.set_default_navigation_timeout(PATIENCE)
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
-        page.on("request", lambda sent: sent.url.startswith(server.base) or faults.append(sent))
-        page.goto(server.link)
-        # With no reload: the page follows the index by itself.
-        expect(page.locator('#progress[data-updating=""]')).to_be_attached(timeout=PATIENCE)
-        expect(page.locator(".wall li").nth(25)).to_be_attached()
+        ours = link.partition("/?")[0], "data:"
+        page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent))
+        page.goto(link)
         yield page
     assert faults == []
 
 
+def wait_until_indexed(page):
+    expect(page.locator('#progress[data-updating=""]')).to_be_attached(timeout=PATIENCE)
+
+
+@pytest.fixture
+def page(browser, server):
+    with opened(browser, server.link) as page:
+        wait_until_indexed(page)
+        expect(page.locator(".wall li").nth(25)).to_be_attached()
+        yield page
+
+
+@contextmanager
+def served_here(folder):
+    """Serve from this process, so that a test can reach the jobs."""
+    with closing(collection.Collection(folder, None)) as served:
+        server = make_server("127.0.0.1", 0, create_app(served, "secret"), threaded=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield served, f"http://127.0.0.1:{server.port}/?token=secret"
+        server.shutdown()
+
+
 def search_by(page, name):
     page.get_by_title(f"Search by {name}", exact=True).click(timeout=PATIENCE)
-    expect(page.locator("#query h1")).to_have_text(name)
+    expect(page.locator("#query h1")).to_have_text(name, timeout=PATIENCE)
 
 
 def listed(page, section="#alike"):
-    expect(page.locator("body.busy")).to_have_count(0)
+    expect(page.locator("body:not(.busy) #hits")).to_be_attached()
     return page.locator(f"{section} bdi").all_text_contents()
 
 
@@ -164,6 +199,7 @@ def test_every_view_fits_a_phone_and_has_a_dark_form(page):
     for view, sign in [
         (None, "#alike"),
         ("Duplicates", "text=512\N{MULTIPLICATION SIGN}512, 786.6 kB"),
+        ("Similar pictures", "text=2 similar pictures"),
         ("Groups", ".strip img"),
         ("Files", "table"),
         ("Pictures", ".wall"),
@@ -178,10 +214,180 @@ def test_every_view_fits_a_phone_and_has_a_dark_form(page):
 
 def test_skipped_files_are_listed_and_new_ones_picked_up(page, pictures):
     page.get_by_role("link", name="Files").click()
-    expect(page.locator("tbody tr")).to_contain_text("notes.jpg")
-    expect(page.locator("tbody tr")).to_contain_text("not an image")
+    expect(page.locator("tbody tr").first).to_contain_text("notes.jpg")
+    expect(page.locator("tbody tr").first).to_contain_text("not an image")
     Image.fromarray(data.cat()).save(pictures / "notes.jpg")
     page.get_by_role("button", name="Look for changes").click()
-    expect(page.get_by_text("No file was skipped.")).to_be_visible(timeout=PATIENCE)
+    expect(page.locator("dl div", has_text="skipped")).to_contain_text("0", timeout=PATIENCE)
     page.get_by_role("link", name="Pictures", exact=True).click()
     search_by(page, "notes.jpg")
+
+
+def test_marks_in_a_row_a_double_click_and_the_csv_of_what_is_shown(page):
+    search_by(page, "08.png")
+    first = listed(page)
+    page.get_by_label(f"More like this: {first[0]}").dblclick(delay=200)
+    for _ in range(2):
+        page.get_by_label(f"Less like this: {listed(page)[-1]}").click()
+    shown = listed(page, "#hits")
+    assert [page.locator(f"#marks-{kind} li").count() for kind in ("like", "unlike")] == [1, 2]
+    table = page.evaluate("atob(document.querySelector('#csv').href.split(',')[1])")
+    rows = csv.DictReader(table.splitlines())
+    assert [row["id"].removeprefix("./") for row in rows] == [first[0], *shown]
+    page.get_by_label(f"Open large: {first[0]}").click()
+    expect(page.locator("dialog .name").last).to_have_text(first[0])
+    page.keyboard.press("Escape")
+    expect(page.get_by_label(f"Open large: {first[0]}")).to_be_focused()
+
+
+def test_on_a_phone_a_mark_shows_its_undo_and_moves_nothing(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    search_by(page, "08.png")
+    button = page.get_by_label(f"Less like this: {listed(page)[6]}")
+    button.scroll_into_view_if_needed()
+    before = page.locator("#alike").bounding_box()["y"]
+    button.click()
+    expect(page.get_by_label("Undo the mark")).to_be_in_viewport()
+    assert page.locator("#alike").bounding_box()["y"] == pytest.approx(before, abs=25)
+
+
+def test_show_more_moves_the_focus_on_and_a_count_of_matches_may_be_a_least(page):
+    search_by(page, "small.jpg")
+    page.goto(f"{page.url}&n=1")
+    expect(page.locator("#matches h2")).to_have_text("At least 1 match")
+    page.get_by_text("Show more").press("Enter")
+    expect(page.locator("#hits li > a").nth(1)).to_be_focused()
+    expect(page.locator("#matches h2")).to_have_text("1 match")
+
+
+def test_filters_products_and_a_tag(page):
+    search_by(page, "04.png")
+    expect(page.locator("#alike .attribute").first).to_have_text("kind <i>kind 1")
+    page.get_by_label("Propose a value for").select_option("kind")
+    expect(page.locator("#proposal")).to_contain_text("Probably <i>kind 1")
+    page.get_by_label("Only where").select_option("price")
+    for value in ("9..6", "6..9"):
+        page.get_by_label("Value, or range").fill(value)
+        page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("no lower")
+    page.get_by_label("Remove the filter price=9..6").click()
+    assert sorted(listed(page, "#hits")) == ["06.png", "07.png", "08.png", "09.png"]
+    page.get_by_label("One card for each").select_option("kind")
+    assert len(listed(page, "#hits")) == 2
+
+
+def test_the_large_view_zooms_pans_marks_and_shows_differences(page):
+    search_by(page, "04.png")
+    first = listed(page)[0]
+    page.get_by_label(f"Open large: {first}").click()
+    frames, fitted = page.locator(".frame"), page.locator(".frame .picture").last.bounding_box()
+    page.get_by_label("Zoom in").click()
+    assert page.locator(".frame .picture").last.bounding_box()["width"] > 1.9 * fitted["width"]
+    before = frames.first.evaluate("frame => frame.scrollLeft")
+    frames.last.hover()
+    page.mouse.down()
+    page.mouse.move(fitted["x"] + fitted["width"] / 2 - 100, fitted["y"] + fitted["height"] / 2)
+    page.mouse.up()
+    assert frames.first.evaluate("frame => frame.scrollLeft") == pytest.approx(before + 100, abs=3)
+    page.locator("dialog").get_by_text("Less like this").click()
+    expect(page.locator("#marks-unlike bdi")).to_have_text(first)
+    page.get_by_label("Close").click()
+
+    page.get_by_role("link", name="Duplicates").click()
+    expect(page.locator("h2")).to_contain_text("Keep the first: ", timeout=PATIENCE)
+    page.get_by_label("Open large: small.jpg").click()
+    page.get_by_label("Show differences").check()
+    expect(page.locator(".overlay").first).to_have_js_property("naturalWidth", 512)
+
+
+def test_a_drag_that_just_ends_and_a_paste_after_a_tick(page):
+    search_by(page, "04.png")
+    send = """(type) => {
+        const files = new DataTransfer();
+        files.items.add(new File(["notes"], "notes.txt"));
+        const event = new Event(type, {bubbles: true});
+        Object.assign(event, {dataTransfer: files, clipboardData: files});
+        document.activeElement.dispatchEvent(event);
+    }"""
+    page.evaluate(send, "dragover")
+    expect(page.locator("#drop")).to_be_visible()
+    expect(page.locator("#drop")).to_be_hidden()
+    page.get_by_label("Ignore colour").check()
+    page.evaluate(send, "paste")
+    expect(page.get_by_role("status")).to_contain_text("notes.txt")
+
+
+@pytest.mark.skipif(bool(FIREFOX), reason="Playwright cannot carry its storage over")
+def test_a_bookmark_works_in_a_browser_that_was_closed_and_in_no_other(page, browser):
+    search_by(page, "04.png")
+    state = page.context.storage_state()
+    assert state["cookies"] == []
+    assert "token" not in page.url
+    for options, heading in [({"storage_state": state}, "04.png"), ({}, "This page is private")]:
+        with browser.new_context(**options) as context:
+            (again := context.new_page()).goto(page.url)
+            expect(again.get_by_role("heading", name=heading)).to_be_visible()
+
+
+def test_searches_at_each_stage_of_a_live_index(browser, tmp_path, samples, monkeypatch):
+    (folder := tmp_path / "many").mkdir()
+    for number, tile in enumerate(samples[0][:130]):
+        Image.fromarray(tile).save(folder / f"{number}.png")
+    monkeypatch.setattr(collection, "_update", partial(gated_update, tmp_path))
+    with served_here(folder) as (served, link), opened(browser, link) as page:
+        (wall := page.context.new_page()).goto(link)
+        for each in (page, wall):
+            each.evaluate("window.isSamePage = true")
+        wall.get_by_role("link", name="Groups").focus()
+        page.locator("#photo").set_input_files(folder / "129.png")
+        expect(page).to_have_url(re.compile("q=photo"))
+        expect(page.locator("h1")).to_have_text("Reading the folder")
+
+        (tmp_path / "start").touch()
+        expect(page.locator("#partial")).to_contain_text("not yet read", timeout=PATIENCE)
+        expect(page.get_by_text("Indexing has ended")).to_be_hidden()
+        expect(wall.locator("h1")).to_have_text(re.compile(r"\d+ pictures so far"))
+        served.update.stop()
+        expect(page.get_by_role("alert")).to_contain_text("still to read")
+
+        (tmp_path / "finish").touch()
+        page.get_by_text("Try again").click()
+        expect(page.get_by_text("Indexing has ended")).to_be_hidden()
+        wall.evaluate("dispatchEvent(new Event('focus'))")
+        expect(page.get_by_text("Indexing has ended")).to_be_visible(timeout=PATIENCE)
+        page.get_by_text("Search again").click()
+        expect(page.locator("#matches bdi").first).to_have_text("129.png")
+        expect(wall.locator("h1")).to_have_text("130 pictures")
+        expect(wall.locator(".pager")).to_contain_text("of 2")
+        expect(wall.get_by_role("link", name="Groups")).to_be_focused()
+        assert page.evaluate("window.isSamePage")
+        assert wall.evaluate("window.isSamePage")
+
+
+@pytest.mark.filterwarnings("ignore:This answer is partial")
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_drive_goes_and_returns_and_a_renamed_mark_can_be_undone(browser, folder, tmp_path):
+    def look_for_changes():
+        served.update_again(prune=False)
+        wait_for(lambda: not served.update.is_running)
+        page.reload()
+
+    (folder / "drive").symlink_to((folder / "5").rename(drive := tmp_path / "drive"))
+    with served_here(folder) as (served, link), opened(browser, link) as page:
+        wait_until_indexed(page)
+        search_by(page, "4/16.png")
+        for name in ("drive/20.png", "0/0.png"):
+            page.get_by_label(f"Less like this: {name}").click()
+            listed(page)
+        drive.rename(tmp_path / "unplugged")
+        page.reload()
+        assert not any(name.startswith("drive") for name in listed(page))
+        look_for_changes()
+        expect(page.locator("#partial")).to_contain_text("4 out of reach")
+        (tmp_path / "unplugged").rename(drive)
+        (folder / "0/0.png").rename(folder / "renamed.png")
+        look_for_changes()
+        assert "drive/21.png" in listed(page)
+        page.get_by_label("Undo the mark on renamed.png").click()
+        assert "renamed.png" in listed(page)
+        expect(page.locator("#marks bdi")).to_have_text("drive/20.png")

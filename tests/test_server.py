@@ -1,7 +1,9 @@
 import csv
 import http.client
 import io
+import mimetypes
 import os
+import re
 import shutil
 import socket
 import sys
@@ -16,14 +18,14 @@ from skimage import data
 
 from sktexton import ImageIndex
 from sktexton.cli import main
-from sktexton.web import arguments, uploads
+from sktexton.web import arguments, guard, uploads
 from sktexton.web.collection import Collection
 from sktexton.web.server import create_app
 
 
 def client_of(collection):
     client = create_app(collection, "secret").test_client()
-    client.get("/?token=secret")
+    client.environ_base["HTTP_AUTHORIZATION"] = "Bearer secret"
     wait_for(lambda: not client.get("/api/status").json["updating"])
     return client
 
@@ -62,9 +64,45 @@ def test_nothing_is_shown_without_the_token(collection, keys):
             assert collection.folder.name not in response.text
     assert stranger.post("/api/update").status_code == 403
     assert stranger.get("/api/status", headers={"Authorization": "Bearer secret"}).json
-    response = stranger.get("/groups?token=secret&page=2")
-    assert response.location == "http://localhost/groups?page=2"
-    assert "HttpOnly" in response.headers["Set-Cookie"]
+    response = stranger.get("/?token=secret")
+    assert "Set-Cookie" not in response.headers  # Every other port would be sent it.
+    assert "secret" not in response.text
+    first, second = re.findall(r'data-url="(.*?)\?(sign=.*?)"', response.text)[:2]
+    assert stranger.get("?".join(first)).status_code == 200
+    for path in (second[0], "/api/status", "/"):
+        assert stranger.get(f"{path}?{first[1]}").status_code == 403
+
+
+def test_a_ticket_works_once_and_only_for_this_account(collection, monkeypatch):
+    (app := create_app(collection, "secret")).config["TICKET"] = "once"
+    assert app.test_client().get("/?ticket=").status_code == 403
+    with monkeypatch.context() as patch:
+        patch.setattr(guard, "_is_from_another_account", lambda: True)
+        assert app.test_client().get("/?ticket=once").status_code == 403
+    assert app.test_client().get("/?ticket=once").location == "/?token=secret"
+    assert app.test_client().get("/?ticket=once").status_code == 403
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="needs to be root on Linux")
+def test_the_account_at_the_other_end_is_known(collection):
+    app = create_app(collection, "secret")
+    for account, is_another in [(0, False), (4321, True)]:
+        os.seteuid(account)
+        try:
+            theirs = socket.create_server(("127.0.0.1", 0))
+        finally:
+            os.seteuid(0)
+        with (
+            theirs,
+            app.test_request_context(environ_base={"REMOTE_PORT": theirs.getsockname()[1]}),
+        ):
+            assert guard._is_from_another_account() == is_another
+
+
+def test_scripts_have_their_type_whatever_the_system_says(collection):
+    mimetypes.add_type("text/plain", ".js")
+    with create_app(collection, "secret").test_client().get("/static/app.js") as response:
+        assert response.mimetype == "text/javascript"
 
 
 @pytest.mark.parametrize(
@@ -87,7 +125,7 @@ def test_pictures_come_by_key_alone_and_may_be_cached(client, keys, collection):
     with Image.open(io.BytesIO(response.data)) as image:
         assert (image.format, image.size) == ("JPEG", (400, 400))
     assert "immutable" in response.headers["Cache-Control"]
-    other = keys["00.png"].split("-")[0] + "-00000000" * 2
+    other = "0" * 32 + "-00000000"
     for name in ("00.png", "../00.png", str(collection.folder / "00.png"), other, "9" * 30 + "-0"):
         assert client.get(f"/api/pictures/{name}").status_code == 404
         assert client.get("/api/search", query_string={"q": name}).status_code == 404
@@ -154,7 +192,8 @@ def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
         assert "its folder does not exist" in client.get("/files").text
         key = upload(client, png(data.cat())).json["key"]
         for path in (f"/search?q={key}", "/duplicates"):
-            assert "No picture can be searched yet" in client.get(path).text
+            response = client.get(path)
+            assert (response.status_code, "No pictures yet" in response.text) == (200, True)
 
 
 @pytest.mark.filterwarnings("ignore:This answer is partial")
@@ -173,6 +212,68 @@ def test_a_bookmark_outlives_a_rename_and_missing_files_can_be_forgotten(folder)
         assert client_of(collection).get("/api/status").json["missing"] == 0
 
 
+def sets_of(client, kind="duplicates"):
+    answer = wait_for(lambda: (r := client.get(f"/api/{kind}")).status_code != 202 and r)
+    return [[item["id"] for item in group] for group in answer.json["groups"]]
+
+
+def test_a_changed_file_is_no_longer_claimed_and_keys_outlive_the_index(tmp_path):
+    photo = Image.fromarray(data.astronaut())
+    for name, side in [
+        ("Zebra.png", 512),
+        ("img_10.png", 400),
+        ("img_2.png", 300),
+        ("img_1.png", 200),
+    ]:
+        photo.resize((side, side), Image.LANCZOS).save(tmp_path / name)
+    with closing(Collection(tmp_path, None)) as collection:
+        client = client_of(collection)
+        keys = {item["id"]: item["key"] for item in client.get("/api/pictures").json["pictures"]}
+        assert list(keys) == ["img_1.png", "img_2.png", "img_10.png", "Zebra.png"]
+        assert sets_of(client) == [["Zebra.png", "img_1.png", "img_2.png", "img_10.png"]]
+        os.utime(tmp_path / "img_1.png")
+        Image.fromarray(data.cat()).save(tmp_path / "img_2.png")
+        assert sets_of(client) == [["Zebra.png", "img_1.png", "img_10.png"]]
+        (tmp_path / "Zebra.png").unlink()
+        assert sets_of(client) == []
+        search = f"/api/search?q={keys['img_1.png']}"
+        assert [hit["id"] for hit in client.get(search).json] == ["img_10.png"]
+
+        (tmp_path / ".sktexton.db").write_bytes(b"damaged" * 999)
+        response = client.get("/")
+        assert (response.status_code, "is damaged" in response.text) == (409, True)
+        (tmp_path / ".sktexton.db").unlink()
+        client.post("/api/update")
+        assert sets_of(client_of(collection)) == [["img_10.png", "img_1.png"]]
+        assert client.get(f"{search}&unlike={keys['img_10.png']}").json[0]["id"] == "img_2.png"
+
+
+def test_a_job_that_failed_is_tried_again_after_an_update(collection, client):
+    client.post("/api/update")
+    client_of(collection)
+    collection.grouping("similar")[0].stop()
+    assert "stopped" in wait_for(lambda: client.get("/api/similar").json.get("error"))
+    client.post("/api/update")
+    assert ["astronaut.tif", "small.jpg"] in sets_of(client_of(collection), "similar")
+
+
+def test_differences_are_marked_where_they_are_and_a_long_picture_is_served_whole(client):
+    edited = data.astronaut()
+    edited[100:140, 300:380] = 0
+    pictures = data.astronaut(), edited[50::2, ::2], np.zeros((12000, 800), np.uint8)
+    whole, part, long = (upload(client, png(pixels)).json["key"] for pixels in pictures)
+    marked = np.asarray(Image.open(io.BytesIO(client.get(f"/api/differences/{whole}/{part}").data)))
+    is_marked = marked[..., 3] > 100
+    assert is_marked[105:135, 305:375].all()
+    assert is_marked[:45].all()
+    assert is_marked[160:-4, 4:-4].mean() < 0.01
+    assert client.get(f"/api/differences/{whole}/{long}").status_code == 409
+    assert Image.open(io.BytesIO(client.get(f"/api/pictures/{long}?full=1").data)).size == (
+        800,
+        12000,
+    )
+
+
 def test_a_port_in_use_is_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -187,13 +288,14 @@ def test_a_port_in_use_is_one_line(tmp_path, monkeypatch):
 def test_the_demo_opens_a_browser_refuses_a_huge_upload_and_stops_cleanly(tmp_path):
     (browser := tmp_path / "browser").write_text(
         f"#!{sys.executable}\nimport sys, urllib.request\n"
-        "print(sys.argv[1], urllib.request.urlopen(sys.argv[1]).read(), flush=True)\n"
+        "print(sys.argv[1], urllib.request.urlopen(sys.argv[1]).url, flush=True)\n"
     )
     browser.chmod(0o700)
     (scratch := tmp_path / "scratch").mkdir()
     with serving("demo", "--serve", BROWSER=str(browser), TMPDIR=str(scratch)) as server:
         argument, door = server.process.stdout.readline().split(maxsplit=1)
         assert server.token not in argument
+        assert argument.startswith("http:")  # A confined browser could not read a file.
         assert server.link in door
         assert server.base.startswith("http://127.0.0.1:")
         with closing(http.client.HTTPConnection(server.base[7:], timeout=60)) as connection:

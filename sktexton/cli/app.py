@@ -4,7 +4,6 @@ import atexit
 import gc
 import io
 import logging
-import os
 import sys
 import traceback
 import warnings
@@ -14,6 +13,7 @@ import click
 
 import sktexton
 
+from ..reports import error_text
 from . import terminal
 
 
@@ -42,18 +42,7 @@ class OneLineErrors(click.Group):
         except Exception as error:
             if context.params["show_traceback"]:
                 traceback.print_exc()
-            raise click.ClickException(_message(error)) from error
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, OSError):
-        where = f": {os.fspath(error.filename)!r}" if error.filename else ""
-        return f"{error.strerror or error}{where}."
-    if isinstance(error, ValueError | ImportError) or type(error).__module__.startswith(
-        "sktexton."
-    ):
-        return str(error)
-    return f"Unexpected {error!r}. `sktexton --traceback COMMAND ...` shows where."
+            raise click.ClickException(error_text(error)) from error
 
 
 @click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"]})

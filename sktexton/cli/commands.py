@@ -55,17 +55,20 @@ def demo(html: Path, serve: bool, port: int, no_browser: bool, style: str) -> No
         return run_demo(html, style)
     with tempfile.TemporaryDirectory() as scratch:
         lay_out_samples(folder := Path(scratch, "samples"))
-        _serve(folder, None, port, no_browser)
+        _serve(folder, None, None, port, no_browser)
 
 
 @main.command()
 @folder_argument
 @port_option
 @browser_option
+@table_option
 @index_option
-def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None) -> None:
+def serve(
+    folder: Path, port: int, no_browser: bool, table: Path | None, index_file: Path | None
+) -> None:
     """Search FOLDER in the browser, on this machine alone, until Ctrl-C."""
-    _serve(folder, index_file, port, no_browser)
+    _serve(folder, index_file, table, port, no_browser)
 
 
 @main.command()
@@ -251,7 +254,9 @@ def export(
         click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
 
 
-def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -> None:
+def _serve(
+    folder: Path, index_file: Path | None, table: Path | None, port: int, no_browser: bool
+) -> None:
     from ..web.server import serve
 
     def announce(link: str) -> None:
@@ -260,4 +265,4 @@ def _serve(folder: Path, index_file: Path | None, port: int, no_browser: bool) -
 
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
-    serve(folder, index_file, port, not no_browser, announce)
+    serve(folder, index_file, table, port, not no_browser, announce)

@@ -80,13 +80,13 @@ def keypoint_layout(a: Features, b: Features) -> Layout | None:
         return None
     if Agreement(laid, sketch, is_seen).share < LEAST_AGREEMENT:
         return None
-    in_a, in_b = alignment.places.swapaxes(0, 1)
-    affine = np.eye(3)
-    affine[:2] = np.linalg.lstsq(np.column_stack([in_a, np.ones(len(in_a))]), in_b, rcond=None)[0].T
-    if abs(np.linalg.det(affine)) < 1e-3:
-        return None
-    to_images = b.extent.to_image @ affine @ np.linalg.inv(a.extent.to_image)
-    return Layout(to_images, False, alignment.unique_share < 0.7)
+    return _affine_layout(alignment, a, b)
+
+
+def rough_layout(a: Features, b: Features) -> Layout | None:
+    """Return how a lies on b, however much else differs."""
+    alignment = _align(a, b)
+    return _affine_layout(alignment, a, b) if alignment.consensus >= FEWEST_POINTS else None
 
 
 def are_similar(a: Features, b: Features) -> bool:
@@ -105,6 +105,16 @@ def look_the_same(a: Features, b: Features, layout: Layout) -> bool:
     matrix = np.linalg.inv(b.extent.to_image) @ layout.matrix @ a.extent.to_image
     agreement = Agreement(*_sketches(matrix, a, b))
     return bool(np.average(agreement.agrees, weights=agreement.area + 1e-9) >= SIMILAR_AGREEMENT)
+
+
+def _affine_layout(alignment: Alignment, a: Features, b: Features) -> Layout | None:
+    in_a, in_b = alignment.places.swapaxes(0, 1)
+    affine = np.eye(3)
+    affine[:2] = np.linalg.lstsq(np.column_stack([in_a, np.ones(len(in_a))]), in_b, rcond=None)[0].T
+    if abs(np.linalg.det(affine)) < 1e-3:
+        return None
+    to_images = b.extent.to_image @ affine @ np.linalg.inv(a.extent.to_image)
+    return Layout(to_images, False, alignment.unique_share < 0.7)
 
 
 def _align(a: Features, b: Features) -> Alignment:

@@ -29,6 +29,11 @@ class Stamp(NamedTuple):
     # A mix of its inode and change time. Files that swap names can be alike in the other two.
     identity: int
 
+    @classmethod
+    def of(cls, status: os.stat_result, inode: int | None = None) -> "Stamp":
+        identity = (inode or status.st_ino) * 1_000_003 ^ status.st_ctime_ns
+        return cls(status.st_size, status.st_mtime_ns % 2**63, identity % 2**63)  # SQLite's range.
+
 
 @dataclass
 class Listing:
@@ -102,8 +107,9 @@ def list_images(folder: str | os.PathLike[str], exclude: Iterable[str] = ()) -> 
 
 def _stamp(entry: os.DirEntry[str]) -> Stamp:
     status = entry.stat()
-    identity = (status.st_ino or entry.inode()) * 1_000_003 ^ status.st_ctime_ns
-    return Stamp(status.st_size, status.st_mtime_ns % 2**63, identity % 2**63)  # SQLite's range.
+    return Stamp.of(
+        status, status.st_ino or entry.inode()
+    )  # On Windows, an entry's status has none.
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:

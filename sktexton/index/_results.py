@@ -64,7 +64,7 @@ class Tag:
 
 @dataclass(frozen=True)
 class Item:
-    """A searchable file. Its `key` stands for it in a URL, and changes when the file does."""
+    """A searchable file. Its `key` stands for it in a URL, and changes with its contents."""
 
     id: str
     path: Path

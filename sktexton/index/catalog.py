@@ -4,20 +4,29 @@ import os
 import re
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
+from ..images import ImageError, Stamp, open_picture
 from ._ownership import path_in
 from ._results import Item
-from .storage import features, files
+from .storage import features, files, images
 from .storage.connection import IndexFile
 from .storage.store import Store
 
+KEY = re.compile("(?:(?P<digest>[0-9a-f]{32})|n(?P<image>[0-9]{1,18}))-[0-9a-f]{8}")
+
 
 class Catalog:
-    """The searchable files of a folder's index. Each call sees the index as it is by then."""
+    """The searchable files of a folder's index. Each call sees the index as it is by then.
+
+    A key is made of a file's contents and its name. The contents alone are enough to find it, so
+    a key outlives a new name, a new date and a new index.
+    """
 
     def __init__(self, folder: Path, index_file: Path) -> None:
         self.folder, self._file = folder, IndexFile(index_file.absolute())
+        self._sorted: tuple[str, list[bytes]] = "", []  # A revision, and its names.
 
     def revision(self) -> str:
         """Return a text that changes whenever the index does."""
@@ -25,33 +34,69 @@ class Catalog:
             return store.get("revision")
 
     def page(self, start: int, length: int) -> list[Item]:
-        """Return a run of the files, in the order of their names."""
+        """Return a run of the files, in the order that a file manager shows them."""
         with self._file.reading() as store:
-            return self._items(store, files.page(store, start, length))
+            revision, (seen, names) = store.get("revision"), self._sorted
+            if revision != seen:
+                names = files.names_by_image(store)[1]
+        if revision != seen:
+            names.sort(key=_natural_order)
+            self._sorted = revision, names
+        return list(self.named(map(os.fsdecode, names[start : start + length])).values())
 
     def named(self, ids: Iterable[str]) -> dict[str, Item]:
-        """Look files up by their relative paths, and leave out any that have gone."""
+        """Look files up by their relative paths, and leave out any that the index has lost."""
         with self._file.reading() as store:
-            found = (self._items(store, files.named(store, name)) for name in ids)
-            return {item.id: item for items in found for item in items}
+            rows = [row for name in ids for row in files.named(store, name)]
+            return {item.id: item for item in self._items(store, rows)}
 
     def keyed(self, key: str) -> Item | None:
-        """Return the file that has this `Item.key`, by any name, unless it has changed or gone."""
-        if not (parts := re.fullmatch("([0-9]{1,18})-[0-9a-f]{8}-[0-9a-f]{8}", key)):
+        """Return the file that has this `Item.key`, or else another with its contents."""
+        if not (parts := KEY.fullmatch(key)):
             return None
         with self._file.reading() as store:
-            copies = self._items(store, files.of_image(store, int(parts[1])))
-        renamed = [item for item in copies if item.key[:-8] == key[:-8]]
-        return min(renamed, key=lambda item: item.key != key, default=None)
+            digest = parts["digest"] and bytes.fromhex(parts["digest"])
+            found = images.with_digest(store, digest) if digest else [int(parts["image"])]
+            copies = self._items(store, [row for i in found for row in files.of_image(store, i)])
+        return min(copies, key=lambda item: item.key != key, default=None)
+
+    def unchanged(self, ids: Iterable[str]) -> dict[str, Item]:
+        """Look files up, and also leave out any that are no longer in the folder as they were."""
+        with self._file.reading() as store:
+            rows = [row for name in ids for row in files.named(store, name)]
+            items = self._items(store, rows)
+        pairs = zip(items, rows, strict=True)
+        return {item.id: item for item, row in pairs if _is_unchanged(item.path, row)}
 
     def _items(self, store: Store, rows: list[files.Row]) -> list[Item]:
         items = []
         for row in rows:
             with store.parsing("a name"):
-                # An index that is built afresh numbers anew, and identical files share an image.
-                stamp = zlib.crc32(b"%d %d" % (row.n_bytes, row.mtime_ns))
-                key = f"{row.image}-{stamp:08x}-{zlib.crc32(row.name):08x}"
-                name = os.fsdecode(row.name)
+                contents = row.digest.hex() if row.digest else f"n{row.image}"  # Format 1 had none.
+                key, name = f"{contents}-{zlib.crc32(row.name):08x}", os.fsdecode(row.name)
             found, path = features.intact(store, row.image), path_in(self.folder, name, store.file)
             items.append(Item(name, path, key, row.n_bytes, found[1].size if found else None))
         return items
+
+
+def _natural_order(name: bytes) -> tuple[str, bytes]:
+    """Overlook case, and put 2 before 10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), os.fsdecode(name).casefold()), name
+
+
+def _is_unchanged(path: Path, row: files.Row) -> bool:
+    try:
+        stamp = Stamp.of(path.stat())
+        if not row.digest or stamp.size != row.n_bytes:
+            return stamp[:2] == (row.n_bytes, row.mtime_ns)
+        return (
+            stamp == (row.n_bytes, row.mtime_ns, row.identity) or _digest(path, stamp) == row.digest
+        )
+    except (OSError, ImageError):
+        return False
+
+
+@lru_cache(10_000)
+def _digest(path: Path, stamp: Stamp) -> bytes:
+    with open_picture(path) as picture:
+        return picture.digest

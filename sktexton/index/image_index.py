@@ -349,6 +349,11 @@ class ImageIndex:
         sources = None if images is None else as_image_list(images)
         return self._answer(tag_all, COLOR, match=True, describes=True)
 
+    def attributes(self, ids: Iterable[str]) -> list[dict[str, Any]]:
+        """Return the attributes of some images, as their hits would have them."""
+        names = by_id.as_ids(ids)
+        return self._answer(lambda *state: list(map(self._attributes(*state).of, names)), None)
+
     def columns(self) -> dict[str, list[Any]]:
         """Return each column of attributes, with its distinct values."""
 

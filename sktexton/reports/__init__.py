@@ -12,8 +12,8 @@ from .hits import (
     tags_as_csv,
     verdict_of,
 )
-from .sets import member_fact, set_title, sets_as_csv, sets_as_text
-from .text import count, file_fact, parse_box, parse_where, printable
+from .sets import member_fact, set_as_json, set_title, sets_as_csv, sets_as_text
+from .text import count, error_text, file_fact, parse_box, parse_where, printable
 
 __all__ = [
     "HEADINGS",
@@ -21,6 +21,7 @@ __all__ = [
     "answers_as_csv",
     "attribute_text",
     "count",
+    "error_text",
     "file_fact",
     "hit_as_json",
     "hit_fact",
@@ -29,6 +30,7 @@ __all__ = [
     "parse_box",
     "parse_where",
     "printable",
+    "set_as_json",
     "set_title",
     "sets_as_csv",
     "sets_as_text",

@@ -1,11 +1,14 @@
 """The hits of a search."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .text import as_csv, path_cell, text_cell
 
 if TYPE_CHECKING:
-    from ..index import Hit, Tag
+    from ..index import Hit, Item, Tag
+
+Approved = Sequence[tuple["Item", dict[str, Any]]]  # Each with its attributes.
 
 # For each verdict, a title and what it means.
 HEADINGS = {
@@ -22,9 +25,10 @@ def verdict_of(hit: "Hit") -> str:
 
 
 def hit_fact(hit: "Hit") -> str:
+    """Say what speaks for a hit. A distance would only puzzle, since it need not rise with rank."""
     if hit.match:
         return f"{hit.match.n_points} points agree" if hit.match.n_points else "identical"
-    return "some details agree" if hit.likely else f"distance {hit.distance:.3f}"
+    return "some details agree" if hit.likely else ""
 
 
 def hit_as_json(hit: "Hit") -> dict[str, Any]:
@@ -37,8 +41,9 @@ def attribute_text(attributes: dict[str, Any]) -> str:
     return "; ".join(f"{name}: {value}" for name, value in attributes.items() if name != "folder")
 
 
-def hits_as_csv(hits: "list[Hit]") -> bytes:
-    return as_csv(_rows(hits))
+def hits_as_csv(hits: "list[Hit]", approved: Approved = ()) -> bytes:
+    """Pictures that were approved come first, each with that word as its rank."""
+    return as_csv(_rows(hits, approved))
 
 
 def answers_as_csv(answers: "list[tuple[str, list[Hit]]]") -> bytes:
@@ -56,13 +61,17 @@ def tags_as_csv(tags: "list[tuple[str, Tag]]", column: str) -> bytes:
     return as_csv([["file", text_cell(column), "confidence"], *rows])
 
 
-def _rows(hits: "list[Hit]") -> list[list[Any]]:
-    columns = list(dict.fromkeys(name for hit in hits for name in hit.attributes))
+def _rows(hits: "list[Hit]", approved: Approved = ()) -> list[list[Any]]:
+    all_attributes = [*(hit.attributes for hit in hits), *(row for _, row in approved)]
+    columns = list(dict.fromkeys(name for row in all_attributes for name in row))
     # A shop's own "id" must not hide the hit's from a program that reads columns by name.
     headings = (
         f"{name} (attribute)" if name in (*CSV_COLUMNS, "query") else name for name in columns
     )
     rows: list[list[Any]] = [[*CSV_COLUMNS, *map(text_cell, headings)]]
+    for item, row in approved:
+        named = path_cell(str(item.path)), "", path_cell(item.id), "", "", ""
+        rows.append(["approved", *named, *(text_cell(row.get(name)) for name in columns)])
     for hit in hits:
         place = hit.rank, path_cell(str(hit.path)), f"{hit.distance:.6f}", path_cell(hit.id)
         verdict = ["yes", hit.match.n_points] if hit.match else ["no", ""]

@@ -27,6 +27,14 @@ def member_fact(member: "Member") -> str:
     return "; ".join(filter(None, [facts, note]))
 
 
+def set_as_json(found: "DuplicateSet") -> dict[str, Any]:
+    members = [
+        {"id": member.id, "differences": member.differences, "identical_to": member.identical_to}
+        for member in found.members
+    ]
+    return {"reason": found.reason, "members": members}
+
+
 def sets_as_text(sets: "list[DuplicateSet]") -> str:
     blocks = []
     for number, found in enumerate(sets, 1):

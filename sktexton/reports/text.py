@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -42,6 +43,17 @@ def parse_where(conditions: Iterable[str]) -> dict[str, list[Any]]:
         is_range = dots and (low or high) and all(re.search(r"\d|^$", end) for end in (low, high))
         where.setdefault(column, []).append(slice(low or None, high or None) if is_range else value)
     return where
+
+
+def error_text(error: Exception) -> str:
+    if isinstance(error, OSError):
+        where = f": {os.fspath(error.filename)!r}" if error.filename else ""
+        return f"{error.strerror or error}{where}."
+    if isinstance(error, ValueError | ImportError) or type(error).__module__.startswith(
+        "sktexton."
+    ):
+        return str(error)
+    return f"Unexpected {error!r}. `sktexton --traceback COMMAND ...` shows where."
 
 
 def count(n: int, noun: str) -> str:

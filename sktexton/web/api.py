@@ -1,23 +1,28 @@
 """The JSON endpoints, and the pictures. docs/browser.md describes them."""
 
+import json
+import os
 from dataclasses import asdict
 from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
 from ..index import Item
-from ..reports import hit_as_json, hits_as_csv
-from .arguments import GROUPS_A_PAGE, Page, Search, pictures_asked
-from .collection import collection
+from ..reports import hit_as_json, set_as_json, sets_as_csv, tag_as_json
+from .arguments import GROUPS_A_PAGE, Page, Search, pictures_asked, tag_asked, wants_csv
+from .collection import collection, source_of
+from .thumbnails import FULL_SIDE, difference_overlay, make_thumbnail
 
 api = Blueprint("api", __name__, url_prefix="/api")
+LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}  # A key stands for contents.
 
 
 @api.get("/status")
 def status() -> Any:
     job = collection().update
-    progress = {"updating": job.is_running, "error": job.error, "report": job.result}
-    return progress | asdict(collection().status())
+    progress = {"updating": job.is_running, "error": job.error}
+    report = job.result and json.loads(json.dumps(asdict(job.result), default=os.fspath))
+    return progress | {"report": report} | asdict(collection().status())
 
 
 @api.post("/update")
@@ -34,9 +39,21 @@ def pictures() -> Any:
 
 @api.get("/pictures/<key>")
 def picture(key: str) -> Response:
-    make = collection().large_picture if "large" in request.args else collection().thumbnail
-    lasting = {"Cache-Control": "private, max-age=31536000, immutable"}
-    return Response(make(key).jpeg, headers=lasting, mimetype="image/jpeg")
+    if "full" in request.args:
+        made = make_thumbnail(source_of(collection().find(key)), FULL_SIDE)
+    else:
+        made = (collection().large_picture if "large" in request.args else collection().thumbnail)(
+            key
+        )
+    return Response(made.jpeg, headers=LASTING, mimetype="image/jpeg")
+
+
+@api.get("/differences/<key>/<other>")
+def differences(key: str, other: str) -> Response:
+    png = difference_overlay(*(source_of(collection().find(each)) for each in (key, other)))
+    if png is None:
+        abort(409, "These two pictures cannot be lined up.")
+    return Response(png, headers=LASTING, mimetype="image/png")
 
 
 @api.post("/uploads")
@@ -48,25 +65,40 @@ def upload() -> Any:
 
 @api.get("/search")
 def search() -> Any:
-    if request.args.get("format", "json") not in ("json", "csv"):
-        abort(400, "format must be json or csv.")
-    found = Search.asked().run()[0]
-    if request.args.get("format") == "csv":
-        saved = {"Content-Disposition": "attachment; filename=hits.csv"}
-        return Response(hits_as_csv([hit for hit, _ in found]), headers=saved, mimetype="text/csv")
-    return [_as_json(item) | hit_as_json(hit) for hit, item in found]
+    is_csv, asked = wants_csv(), Search.asked()
+    answer = asked.run()
+    if is_csv:
+        return _download(asked.as_csv(answer), "hits")
+    return [_as_json(item) | hit_as_json(hit) for hit, item in answer.hits]
 
 
-@api.get("/<any(duplicates, groups):command>")
-def grouping(command: str) -> Any:
-    job = collection().grouping(command)
-    if job.is_running:
-        return {"working": True}, 202
-    if job.error:
-        abort(409, job.error)
-    page = Page.asked(len(job.result), GROUPS_A_PAGE)
-    found = [list(map(_as_json, collection().items_at(paths))) for paths in job.result[page.part]]
-    return {"page": page.number, "pages": page.last, "groups": found}
+@api.get("/columns")
+def columns() -> Any:
+    return collection().index.columns()
+
+
+@api.get("/tag")
+def tag() -> Any:
+    return tag_as_json(tag_asked(request.args.get("column", "")))
+
+
+@api.get("/<any(duplicates, similar, groups):kind>")
+def grouping(kind: str) -> Any:
+    job, sets = collection().grouping(kind)
+    if sets is None:
+        return abort(409, job.error) if job.error else ({"working": True}, 202)
+    if kind != "groups" and wants_csv():
+        return _download(sets_as_csv(sets), kind)
+    page, named = Page.asked(len(sets), GROUPS_A_PAGE), collection().catalog.named
+    found = [named(member.id for member in each.members).values() for each in sets[page.part]]
+    facts = {} if kind == "groups" else {"sets": list(map(set_as_json, sets[page.part]))}
+    groups = [list(map(_as_json, items)) for items in found]
+    return {"page": page.number, "pages": page.last, "groups": groups} | facts
+
+
+def _download(table: bytes, name: str) -> Response:
+    saved = {"Content-Disposition": f"attachment; filename={name}.csv"}
+    return Response(table, headers=saved, mimetype="text/csv")
 
 
 def _as_json(item: Item) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """Reads a request's arguments. A page and its JSON endpoint take the same ones."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from flask import abort, request
 
-from ..index import Hit, Item
-from ..reports import parse_box
+from ..index import Hit, Item, Tag
+from ..reports import hits_as_csv, parse_box, parse_where
 from .collection import collection, source_of
 from .uploads import Upload
 
 N_HITS, MOST_HITS = 48, 1000
+N_SPARE = 24  # Further hits, which take the place of files that have gone.
 PICTURES_A_PAGE, GROUPS_A_PAGE = 120, 20
 
 
@@ -20,6 +21,12 @@ def integer(name: str, default: int, highest: int) -> int:
     if value is None or not 1 <= value <= highest:
         abort(400, f"{name} must be a whole number from 1 to {highest}.")
     return value
+
+
+def wants_csv() -> bool:
+    if request.args.get("format", "json") not in ("json", "csv"):
+        abort(400, "format must be json or csv.")
+    return request.args.get("format") == "csv"
 
 
 @dataclass(frozen=True)
@@ -45,43 +52,65 @@ def pictures_asked() -> tuple[Page, list[Item]]:
     return page, collection().catalog.page(page.part.start, page.length) if total else []
 
 
+class Answer(NamedTuple):
+    hits: list[tuple[Hit, Item]]
+    caveat: str = ""
+    has_more: bool = False
+    n_changed: int = 0  # The hits that were left out, since their files are not as they were.
+
+
 @dataclass(frozen=True)
 class Search:
     query: Item | Upload
-    liked: list[Item]
-    unliked: list[Item]
-    box: tuple[float, float, float, float] | None
-    color: bool
+    liked: dict[str, Item]  # By the key in the address, which a renamed file no longer has.
+    unliked: dict[str, Item]
     n_hits: int
+    options: dict[str, Any]  # For `ImageIndex.search`.
 
     @classmethod
     def asked(cls) -> Self:
-        arguments, find = request.args, collection().catalog.keyed
-        if not arguments.get("q"):
-            abort(400, "A search needs q, the key of a picture or of an upload.")
+        arguments = request.args
         if arguments.get("color", "1") not in ("0", "1"):
             abort(400, "color must be 0 or 1.")
-        liked, unliked = (
-            list(filter(None, map(find, dict.fromkeys(arguments.getlist(name)))))
-            for name in ("like", "unlike")
-        )
-        return cls(
-            collection().find(arguments["q"]),
-            liked,
-            unliked,
-            parse_box(arguments["box"]) if arguments.get("box") else None,
-            arguments.get("color") != "0",
-            integer("n", N_HITS, MOST_HITS),
-        )
+        options = {
+            "box": parse_box(arguments["box"]) if arguments.get("box") else None,
+            "color": arguments.get("color") != "0",
+            "where": parse_where(arguments.getlist("where")),
+            "per": arguments.get("per") or None,
+            "labels": arguments.get("labels") or None,
+        }
+        n_hits = integer("n", N_HITS, MOST_HITS)
+        return cls(query_asked(), _marks("like"), _marks("unlike"), n_hits, options)
 
-    def run(self) -> tuple[list[tuple[Hit, Item]], str]:
-        """Return the hits, and what they leave out."""
+    def run(self) -> Answer:
         hits = collection().index.search(
-            [source_of(self.query), *self.liked],
-            self.n_hits,
-            unlike=self.unliked,
-            box=self.box,
-            color=self.color,
+            [source_of(self.query), *self.liked.values()],
+            self.n_hits + N_SPARE,
+            unlike=list(self.unliked.values()),
+            **self.options,
         )
-        items = collection().catalog.named(hit.id for hit in hits)
-        return [(hit, items[hit.id]) for hit in hits if hit.id in items], hits.caveat
+        items = collection().catalog.unchanged(hit.id for hit in hits)
+        kept = [hit for hit in hits if hit.id in items]
+        found = [(replace(hit, rank=rank), items[hit.id]) for rank, hit in enumerate(kept, 1)]
+        has_more = len(kept) > self.n_hits or len(hits) == self.n_hits + N_SPARE
+        return Answer(found[: self.n_hits], hits.caveat, has_more, len(hits) - len(kept))
+
+    def as_csv(self, answer: Answer) -> bytes:
+        approved = list(self.liked.values())
+        rows = collection().index.attributes([item.id for item in approved]) if approved else []
+        marked = [(item, row) for item, row in zip(approved, rows, strict=True)]
+        return hits_as_csv([hit for hit, _ in answer.hits], marked)
+
+
+def query_asked() -> Item | Upload:
+    key = request.args.get("q") or abort(400, "q must be the key of a picture or of an upload.")
+    return collection().find(key)
+
+
+def tag_asked(column: str) -> Tag:
+    return collection().index.tag([source_of(query_asked())], column)[0]
+
+
+def _marks(name: str) -> dict[str, Item]:
+    found = {key: collection().catalog.keyed(key) for key in request.args.getlist(name)}
+    return {key: item for key, item in found.items() if item}

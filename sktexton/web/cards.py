@@ -18,8 +18,11 @@ class Card:
     label: str = ""
     fact: str = ""
     match: Match | None = None
-    key: str = ""  # These two are the server's: a card with a key can be acted on.
+    key: str = ""  # These three are the server's: a card with a key can be acted on.
     path: str = ""
+    differences: list[str] = field(
+        default_factory=list
+    )  # Overlays for the first of its set, and it.
     attributes: dict[str, Any] = field(default_factory=dict)
 
     @property

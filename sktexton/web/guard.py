@@ -1,17 +1,22 @@
-"""Keeps out the machine's other accounts, and the other sites in the user's browser."""
+"""Keeps out the machine's other accounts, and the other sites in the user's browser.
+
+There is no cookie, since a browser sends one to every port of a host. The page's script keeps the
+token in storage that is this port's alone, and sends it in a header. An image cannot send a header,
+so its address has a signature that is good for it alone.
+"""
 
 import hmac
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
-from flask import Response, abort, current_app, redirect, request
+from flask import Response, abort, current_app, redirect, request, url_for
 
 HOST = "127.0.0.1"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
-    # A page on another port of this machine counts as the same site, and gets the cookie sent.
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -19,29 +24,60 @@ HEADERS = {
 
 
 def admit() -> Any:
-    """Refuse a request, or trade the token in a link for a cookie, or let it through."""
+    """Refuse a request, or trade the ticket in it for the token, or let it through."""
     # Any port will do, as through a tunnel. A stranger's name that leads here will not.
-    name, _, port = request.host.lower().partition(":")
-    if name not in (HOST, "localhost"):
+    if request.host.lower().partition(":")[0] not in (HOST, "localhost"):
         abort(403, f"This server answers only as {HOST} or localhost.")
     if request.origin not in (None, f"http://{request.host}"):
         abort(403, "This server answers only its own pages.")
-    if request.endpoint == "static":
+    token, arguments = current_app.config["TOKEN"], request.args
+    bearer = request.authorization.token if request.authorization else None
+    if request.endpoint == "static" or _is_same(arguments.get("token") or bearer, token):
         return None
-    cookie = f"sktexton-{port}"
-    bearer = request.authorization and request.authorization.token
-    offered = request.args.get("token") or bearer or request.cookies.get(cookie, "")
-    if not hmac.compare_digest(offered.encode(), current_app.config["TOKEN"].encode()):
-        abort(403, "Open the link that `sktexton serve` printed. Each run has a new token.")
-    if "token" in request.args and request.blueprint == "views":
-        rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
-        response = redirect(request.base_url + (rest and f"?{rest}"))
-        response.set_cookie(cookie, offered, httponly=True, samesite="Lax")
-        return response
-    return None
+    if request.method == "GET" and _is_same(arguments.get("sign"), _signature(request.path)):
+        return None
+    if _takes_ticket():
+        return redirect(f"/?token={token}")
+    abort(403, "Open the link that `sktexton serve` printed. Each run has a new token.")
+
+
+def signed(endpoint: str, **values: Any) -> str:
+    """Return an address that needs no token."""
+    path = url_for(endpoint, **values).partition("?")[0]
+    return url_for(endpoint, **values, sign=_signature(path))
 
 
 def harden(response: Response) -> Response:
     response.headers.update(HEADERS)
-    response.headers.setdefault("Cache-Control", "private, no-cache")
+    # Going back must not show a page that was fetched with the token, or a refusal, in its stead.
+    response.headers.setdefault("Cache-Control", "no-store")
     return response
+
+
+def _signature(path: str) -> str:
+    return hmac.digest(current_app.config["TOKEN"].encode(), path.encode(), "sha256")[:16].hex()
+
+
+def _is_same(offered: str | None, secret: str | None) -> bool:
+    return bool(offered and secret and hmac.compare_digest(offered.encode(), secret.encode()))
+
+
+def _takes_ticket() -> bool:
+    """The browser is opened with a ticket, as other accounts can read its command line."""
+    if not _is_same(request.args.get("ticket"), current_app.config.get("TICKET")):
+        return False
+    return not _is_from_another_account() and bool(current_app.config.pop("TICKET", None))
+
+
+def _is_from_another_account() -> bool:
+    """Ask Linux who holds the other end. Elsewhere, a browser's link is on no such command line."""
+    port = int(request.environ.get("REMOTE_PORT", 0))
+    for name in ("tcp", "tcp6"):
+        with suppress(OSError):
+            ours = Path("/proc/self").stat().st_uid
+            for line in Path("/proc/net", name).read_text().splitlines()[1:]:
+                _, address, _, _, _, _, _, owner, *_ = line.split()
+                # Root relays the browser of a Windows host.
+                if address.endswith(f":{port:04X}") and int(owner) not in (ours, 0):
+                    return True
+    return False

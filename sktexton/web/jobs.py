@@ -1,49 +1,77 @@
-"""Long work runs as a ``sktexton`` command of its own.
+"""Long work calls the library in a process of its own.
 
 Pages then stay quick, its memory goes back when it ends, and it can be stopped at any moment.
 """
 
-import json
-import os
-import subprocess
-import sys
+import logging
+import multiprocessing
+import signal
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
+from multiprocessing.connection import Connection
 from typing import Any
+
+from numba.core import event
+
+from ..reports import error_text
+
+COMPILING, RESULT, ERROR = range(3)
 
 
 class Job:
-    """Once it is no longer running, it has the command's JSON, its error, or both."""
+    """Once it is no longer running, it has the function's result or its error."""
 
-    def __init__(self, arguments: list[str], when_done: Callable[[], None] | None = None) -> None:
-        self.is_running = True
+    def __init__(
+        self, work: Callable[[], Any], when_done: Callable[[], None] | None = None
+    ) -> None:
+        self.is_running, self.has_compiled = True, False
         self.result: Any = None
         self.error: str | None = None
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "sktexton", *arguments, "--format", "json"],
-            cwd=Path(__file__).parents[2],  # So that it is this very sktexton.
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-        )
-        threading.Thread(target=self._wait, args=[when_done], daemon=True).start()
+        context = multiprocessing.get_context("spawn")  # A fork would copy other threads' locks.
+        ours, theirs = context.Pipe(duplex=False)
+        self._process = context.Process(target=_run, args=[work, theirs], daemon=True)
+        with theirs:
+            self._process.start()
+        threading.Thread(target=self._wait, args=[ours, when_done], daemon=True).start()
 
-    def _wait(self, when_done: Callable[[], None] | None) -> None:
-        output, notes = self._process.communicate()
-        if self._process.returncode:
-            _, is_explained, message = notes.rpartition("Error: ")
-            self.error = message.strip() if is_explained else "It was stopped before its end."
-        with suppress(ValueError):  # An index that fails may still have its report.
-            self.result = json.loads(output)
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.join()
+
+    def _wait(self, messages: Connection, when_done: Callable[[], None] | None) -> None:
+        kind, value = ERROR, "It was stopped before its end."
+        with messages, suppress(EOFError, OSError):
+            while (message := messages.recv())[0] == COMPILING:
+                self.has_compiled = True
+            kind, value = message
+        self.result, self.error = (value, None) if kind == RESULT else (None, value)
         self.is_running = False
         if when_done and not self.error:
             when_done()
 
-    def stop(self) -> None:
-        self._process.terminate()
-        self._process.wait()
+
+class _CompileListener(event.Listener):
+    def __init__(self, messages: Connection) -> None:
+        self.messages = messages
+
+    def on_start(self, _: event.Event) -> None:
+        self.messages.send((COMPILING, None))  # Numba compiles in one thread at a time.
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def _run(work: Callable[[], Any], messages: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops this.
+    # The page tells of partial answers, and of the files that the decoders complain of.
+    warnings.simplefilter("ignore")
+    logging.disable()
+    try:
+        with event.install_listener("numba:compile", _CompileListener(messages)):
+            outcome = RESULT, work()
+    except Exception as error:
+        outcome = ERROR, error_text(error)
+    with suppress(BrokenPipeError):  # The server was killed.
+        messages.send(outcome)

@@ -1,115 +1,179 @@
 """The pages. All that a page shows is in its address, so back, reload and bookmarks work."""
 
+import base64
 from dataclasses import replace
 from typing import Any
 
-from flask import Blueprint, abort, render_template, url_for
+from flask import Blueprint, abort, g, render_template, request
 
-from ..index import Item
-from ..reports import HEADINGS, count, file_fact, hit_fact, verdict_of
-from .arguments import GROUPS_A_PAGE, MOST_HITS, PICTURES_A_PAGE, Page, Search, pictures_asked
+from ..index import DuplicateSet, EmptyIndexError, IndexFileError, Item, Member, Status
+from ..reports import HEADINGS, NO_MATCH, count, file_fact, hit_fact, member_fact, verdict_of
+from .arguments import (
+    GROUPS_A_PAGE,
+    MOST_HITS,
+    PICTURES_A_PAGE,
+    Answer,
+    Page,
+    Search,
+    pictures_asked,
+    tag_asked,
+)
 from .cards import Card
 from .collection import collection
+from .guard import signed
 from .uploads import Upload
 
 views = Blueprint("views", __name__)
-SHOWN_OF_A_GROUP = {"duplicates": 24, "groups": 8}
+SHOWN_OF_A_SET = {"duplicates": 24, "similar": 24, "groups": 8}
 FILES_A_PAGE = 200
 
 
-@views.context_processor
-def _surroundings() -> dict[str, Any]:
-    update = collection().update
+@views.before_request
+def _note_the_update() -> None:
     # Read first: a page that misses the update's end would never be brought up to date.
-    is_updating = update.is_running
-    status = collection().status()
-    return {"is_updating": is_updating, "update": update, "status": status, "count": count}
+    g.update = collection().update
+    g.is_updating = g.update.is_running
+
+
+def surroundings() -> dict[str, Any]:
+    """Return what every page shows. A page that tells of a damaged index needs it too."""
+    if "update" not in g:
+        _note_the_update()
+    try:
+        status = collection().status()
+    except IndexFileError:
+        status = Status()
+    return {"is_updating": g.is_updating, "update": g.update, "status": status, "count": count}
 
 
 @views.get("/")
 def browse() -> str:
-    is_settled = not collection().update.is_running
     page, items = pictures_asked()
-    cards = list(map(_card, items))
-    return render_template("browse.html", cards=cards, page=page, is_settled=is_settled)
+    if not items:
+        return _render("waiting.html")
+    return _render("browse.html", cards=list(map(_card, items)), page=page)
 
 
 @views.get("/search")
 def search() -> str:
-    asked = Search.asked()
-    found, caveat = asked.run()
+    asked, refusal, tag = Search.asked(), "", None
+    try:
+        answer = asked.run()
+        if column := request.args.get("tag"):
+            tag = tag_asked(column)
+    except EmptyIndexError:
+        return _render("waiting.html")
+    except ValueError as error:  # A filter is mistyped. The controls must stay, to mend it.
+        answer, refusal = Answer([]), str(error)
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
-    for hit, item in found:
-        card = replace(_card(item), label=str(hit.rank), fact=hit_fact(hit), match=hit.match)
-        cards[verdict_of(hit)].append(card)
+    for hit, item in answer.hits:
+        facts = {"label": str(hit.rank), "match": hit.match, "attributes": hit.attributes}
+        card = _card(item, **facts)
+        cards[verdict_of(hit)].append(replace(card, fact=hit_fact(hit) or card.fact))
     size = asked.query.size or collection().large_picture(asked.query.key).size
-    url = url_for("api.picture", key=asked.query.key, large=1)
-    return render_template(
+    return _render(
         "search.html",
         search=asked,
-        query=replace(_card(asked.query), url=url, size=size),
-        marks={"like": list(map(_card, asked.liked)), "unlike": list(map(_card, asked.unliked))},
+        answer=answer,
+        refusal=refusal,
+        query=_card(asked.query, size=size),
+        marks={
+            kind: [_card(item, key=key) for key, item in marked.items()]
+            for kind, marked in [("like", asked.liked), ("unlike", asked.unliked)]
+        },
         cards=cards,
-        headings=HEADINGS,
-        caveat=caveat,
-        more=min(2 * asked.n_hits, MOST_HITS) if len(found) == asked.n_hits < MOST_HITS else None,
+        headings=HEADINGS | {"none": NO_MATCH},
+        columns=_columns(),
+        tag=tag,
+        csv="" if refusal else base64.b64encode(asked.as_csv(answer)).decode(),
+        more=answer.has_more and asked.n_hits < MOST_HITS and min(2 * asked.n_hits, MOST_HITS),
     )
 
 
-@views.get("/<any(duplicates, groups):command>")
-def grouping(command: str) -> str:
-    job = collection().grouping(command)
-    is_working = job.is_running
-    found = _with_singles_together(job.result or [])
+@views.get("/<any(duplicates, similar, groups):kind>")
+def grouping(kind: str) -> str:
+    try:
+        job, sets = collection().grouping(kind)
+    except EmptyIndexError:
+        return _render("waiting.html")
+    found = _with_singles_together(sets or [])
     page = Page.asked(len(found), GROUPS_A_PAGE)
-    groups = [
-        (len(paths), _members(command, paths[: SHOWN_OF_A_GROUP[command]], is_start=True))
-        for paths in found[page.part]
-    ]
-    return render_template(
-        "groups.html", command=command, job=job, is_working=is_working, groups=groups, page=page
+    return _render(
+        "groups.html",
+        kind=kind,
+        error=job.error if sets is None else None,
+        is_working=sets is None and not job.error,
+        n_sets=len(found),
+        sets=[(each, _cards(kind, each, slice(SHOWN_OF_A_SET[kind]))) for each in found[page.part]],
+        singles=found[-1] if sets and len(sets[-1]) == 1 else None,
+        n_undone=len(job.result.sets) - len(sets) if sets is not None else 0,
+        csv=signed("api.grouping", kind=kind, format="csv"),
+        page=page,
     )
 
 
-@views.get("/<any(duplicates, groups):command>/<key>")
-def group(command: str, key: str) -> str:
-    """Show the whole of the group that holds a picture."""
-    job, path = collection().grouping(command), _card(collection().find(key)).path
-    if job.is_running or job.error:
-        return grouping(command)
-    paths = next((paths for paths in _with_singles_together(job.result) if path in paths), None)
-    if paths is None:
+@views.get("/<any(duplicates, similar, groups):kind>/<key>")
+def group(kind: str, key: str) -> str:
+    """Show the whole of the set that holds a picture."""
+    sets, path = collection().grouping(kind)[1], getattr(collection().find(key), "path", None)
+    if sets is None:
+        return grouping(kind)
+    found = next((each for each in _with_singles_together(sets) if path in each), None)
+    if found is None:
         abort(404, "That picture is no longer in a group.")
-    page = Page.asked(len(paths), PICTURES_A_PAGE)
-    cards = _members(command, paths[page.part], is_start=page.number == 1)
-    return render_template("group.html", command=command, total=len(paths), cards=cards, page=page)
+    page = Page.asked(len(found), PICTURES_A_PAGE)
+    return _render(
+        "group.html", kind=kind, found=found, cards=_cards(kind, found, page.part), page=page
+    )
 
 
 @views.get("/files")
 def files() -> str:
-    is_settled, report = not collection().update.is_running, collection().update.result or {}
-    rows = [("Skipped", each["path"], each["reason"]) for each in report.get("skipped", [])]
-    rows += [("Used", each["path"], each["text"]) for each in report.get("notes", [])]
+    report = None if g.is_updating else g.update.result
+    rows = [("Skipped", each.path, each.reason) for each in report.skipped] if report else []
+    rows += [("Note", each.path, each.text) for each in report.notes] if report else []
     page = Page.asked(len(rows), FILES_A_PAGE)
-    return render_template("files.html", rows=rows[page.part], page=page, is_settled=is_settled)
+    return _render("files.html", report=report, rows=rows[page.part], page=page)
 
 
-def _with_singles_together(groups: list[list[str]]) -> list[list[str]]:
-    singles = [paths[0] for paths in groups if len(paths) == 1]
-    return [paths for paths in groups if len(paths) > 1] + ([singles] if singles else [])
+def _render(template: str, **values: Any) -> str:
+    return render_template(template, **surroundings(), **values)
 
 
-def _members(command: str, paths: list[str], is_start: bool) -> list[Card]:
-    cards = list(map(_card, collection().items_at(paths)))
-    if cards and is_start and command == "duplicates":
-        cards[0] = replace(cards[0], label="Best")
+def _columns() -> dict[str, list[Any]]:
+    """Return those that have any value. A table that cannot be read has had its say already."""
+    try:
+        return {name: values for name, values in collection().index.columns().items() if values}
+    except (OSError, ValueError):
+        return {}
+
+
+def _with_singles_together(sets: list[DuplicateSet]) -> list[DuplicateSet]:
+    singles = [each.members[0] for each in sets if len(each) == 1]
+    return [each for each in sets if len(each) > 1] + [DuplicateSet(singles, "")] * bool(singles)
+
+
+def _cards(kind: str, found: DuplicateSet, part: slice) -> list[Card]:
+    members: list[Member] = found.members[part]
+    items = collection().catalog.unchanged(member.id for member in members)
+    if kind == "groups":
+        return list(map(_card, items.values()))
+    cards: list[Card] = []
+    for member in members:
+        if item := items.get(member.id):
+            pairs = [(cards[0].key, item.key), (item.key, cards[0].key)] if cards else []
+            overlays = [signed("api.differences", key=key, other=other) for key, other in pairs]
+            label = "Best" if found.reason and member is found.members[0] else ""
+            cards.append(_card(item, label=label, fact=member_fact(member), differences=overlays))
     return cards
 
 
-def _card(picture: Item | Upload) -> Card:
+def _card(picture: Item | Upload, **facts: Any) -> Card:
     if isinstance(picture, Item):
         n_bytes, path = picture.n_bytes, str(picture.path)
     else:
         n_bytes, path = len(picture.contents), ""
-    url, fact = url_for("api.picture", key=picture.key), file_fact(picture.size, n_bytes)
-    return Card(picture.id, url, picture.size, fact=fact, key=picture.key, path=path)
+    url, fact = signed("api.picture", key=picture.key), file_fact(picture.size, n_bytes)
+    return replace(
+        Card(picture.id, url, picture.size, fact=fact, key=picture.key, path=path), **facts
+    )

@@ -10,7 +10,10 @@ import numpy as np
 from ...images import Stamp
 from .store import Store
 
-SEARCHABLE = "SELECT name, size, mtime_ns, image FROM files WHERE image NOT NULL AND state = 0"
+SEARCHABLE = (
+    "SELECT name, size, mtime_ns, identity, image, digest FROM files JOIN images ON id = image "
+    "WHERE state = 0"
+)
 
 
 class State(IntEnum):
@@ -39,7 +42,9 @@ class Row(NamedTuple):
     name: bytes
     n_bytes: int
     mtime_ns: int
+    identity: int
     image: int
+    digest: bytes | None
 
 
 def entries(store: Store) -> dict[str, Entry]:
@@ -98,10 +103,6 @@ def undescribed(store: Store, descriptor: int) -> list[str]:
     )
     with store.parsing("a name"):
         return sorted(map(os.fsdecode, store.column(query, descriptor)))
-
-
-def page(store: Store, start: int, length: int) -> list[Row]:
-    return _rows(store, "ORDER BY name LIMIT ? OFFSET ?", length, start)
 
 
 def named(store: Store, name: str) -> list[Row]:

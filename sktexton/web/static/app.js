@@ -1,93 +1,10 @@
-// The server draws every view from its address. This changes the address, and swaps the view in.
-const $ = (selector, root = document) => root.querySelector(selector);
-const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
-const address = () => location.pathname + location.search;
-const dialog = $("dialog");
-const STOPPED = "The server does not answer. Start sktexton serve again, and open its new link.";
-const SLOW = "Searching… The very first search also compiles, for up to half a minute.";
-let shown = address(); // The address that the main view was drawn for.
-let turn = 0; // Only the latest change is drawn.
-let pointerAtRest; // A view that was replaced under a press would lose the click.
-let toastTimer, slowTimer, pollTimer;
+// What a person can do on the page: click, type, drag, drop and paste.
+import { $, $$, say } from "./dom.js";
+import * as large from "./large.js";
+import { ask, change, go, poll, redraw, setBusy, start, STOPPED } from "./page.js";
 
-function say(text, seconds = 8) {
-  (dialog.open ? dialog : document.body).append($("#toast")); // A dialog hides all outside it.
-  $("#toast").textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("#toast").textContent = ""), 1000 * seconds);
-}
-
-function setBusy(isBusy) {
-  document.body.classList.toggle("busy", isBusy);
-  clearTimeout(slowTimer);
-  if (isBusy) slowTimer = setTimeout(() => say(SLOW, 60), 1500);
-  else if ($("#toast").textContent === SLOW) say("");
-}
-
-async function fetchPage(url) {
-  return new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
-}
-
-// Keyboard focus goes to the same control, or to the one that has taken its place.
-function focusKeeper() {
-  const active = document.activeElement;
-  if (!$("main").contains(active)) return () => {};
-  const within = active.closest("#alike") ? "#alike" : "main"; // Sections above it come and go.
-  const peers = active.id ? `#${active.id}` : `${within} [data-do="${active.dataset.do}"]`;
-  const place = $$(peers).indexOf(active);
-  return () => ($$(peers)[place] ?? $$(peers).at(-1) ?? $("main")).focus({ preventScroll: true });
-}
-
-function draw(page) {
-  if (!$("#progress", page)) return location.reload(); // The token has changed.
-  const refocus = focusKeeper();
-  const wasOpen = $("#part")?.open;
-  $("main").replaceWith($("main", page));
-  if (wasOpen) $("#part")?.setAttribute("open", "");
-  refocus();
-  showLarge();
-}
-
-async function redraw() {
-  const mine = ++turn;
-  shown = address();
-  setBusy(true);
-  const page = await fetchPage(shown).catch(() => say(STOPPED, 60));
-  await pointerAtRest;
-  if (mine !== turn) return;
-  setBusy(false);
-  if (page) draw(page);
-}
-
-function change(edit) {
-  const parameters = new URLSearchParams(location.search);
-  edit(parameters);
-  history.pushState(null, "", `?${parameters}`);
-  redraw();
-}
-
-function mark(button) {
-  const card = button.closest("li");
-  if (card.matches(".leaving")) return;
-  card.classList.add("leaving"); // The list then moves only once, when it is redrawn.
-  change((parameters) => parameters.append(button.dataset.do, button.value));
-}
-
-// While work is under way, follow its progress, and redraw a view that waits for it.
-async function poll() {
-  clearTimeout(pollTimer);
-  const state = (root) => $("[data-unsettled]", root)?.dataset.unsettled;
-  const page = await fetchPage($(".search") ? "/files" : address()).catch(() => {});
-  if (!page) return say(STOPPED, 60);
-  if (!$("#progress", page)) return location.reload();
-  $("#progress").replaceWith($("#progress", page));
-  if (!$(".search") && state(page) !== state(document)) draw(page);
-  watch();
-}
-
-function watch() {
-  if ($("#progress").dataset.updating || $("[data-unsettled]")) pollTimer = setTimeout(poll, 800);
-}
+const DRAG_MILLISECONDS = 1000; // A drag that is still over the page says so more often than this.
+let dragTimer;
 
 async function searchBy(file) {
   if (!file) return say("That is no file. Save the picture, or copy the picture itself.");
@@ -96,81 +13,79 @@ async function searchBy(file) {
   const body = new FormData();
   body.append("image", file);
   setBusy(true);
-  const answer = await fetch("/api/uploads", { method: "POST", body })
+  const answer = await ask("/api/uploads", { method: "POST", body })
     .then((response) => response.json())
     .catch(() => ({ error: "That could not be sent. Is it a file, and is the server running?" }));
-  if (answer.key) return location.assign(`/search?q=${answer.key}`);
-  setBusy(false);
+  if (answer.key) return go(searchAddress(answer.key));
   say(`${answer.error} Try another picture.`);
+  setBusy(false);
+  poll();
 }
 
-// The address's fragment names the picture that is open beside the query, or the best copy.
-const openCard = () => $$("main .cards li").find((li) => `#${li.dataset.key}` === location.hash);
-
-function showLarge() {
-  const card = openCard();
-  if (!card) return dialog.close();
-  const sides = new Set([$("#query") ?? card.parentElement.firstElementChild, card]);
-  const figures = [...sides].map((side) => {
-    const figure = document.createElement("figure");
-    figure.append($(".picture", side).cloneNode(true), $(".caption", side).cloneNode(true));
-    $("img", figure).src = `/api/pictures/${side.dataset.key}?large=1`;
-    return figure;
-  });
-  $(".pair").replaceChildren(...figures);
-  if (!dialog.open) dialog.showModal();
+// A new query keeps the choices that are about the catalogue.
+function searchAddress(key) {
+  const kept = [...new URLSearchParams(location.search)].filter(([name]) =>
+    ["where", "per", "labels", "tag"].includes(name),
+  );
+  return `/search?${new URLSearchParams([["q", key], ...kept])}`;
 }
 
-function step(by) {
-  const cards = $$("main .cards li");
-  const next = cards[cards.indexOf(openCard()) + by];
-  if (next) history.replaceState(history.state, "", `#${next.dataset.key}`);
-  showLarge();
+function mark(button, event) {
+  const card = button.closest("li") ?? large.openCard();
+  // By the second click of a double click, another picture may be under the pointer.
+  if (event.detail > 1 || card.matches(".leaving")) return;
+  card.classList.add("leaving"); // The list then moves only once, when it is redrawn.
+  const next = button.closest("dialog") && large.neighbor(1);
+  const add = (parameters) => parameters.append(button.dataset.do, card.dataset.key);
+  change(add, next ? `#${next.dataset.key}` : "");
 }
-
-dialog.addEventListener("close", () => {
-  document.body.append($("#toast"));
-  if (dialog.open || !openCard()) return;
-  if (history.state === "opened") history.back();
-  else history.replaceState(null, "", address());
-});
 
 const actions = {
   like: mark,
   unlike: mark,
-  undo: (button) => change((parameters) => parameters.delete(button.name, button.value)),
+  undo: (button, event) => event.detail > 1 || change((p) => p.delete(button.name, button.value)),
   whole: () => change((parameters) => parameters.delete("box")),
   more: (button) => change((parameters) => parameters.set("n", button.value)),
+  again: () => redraw(),
   choose: () => $("#photo").click(),
   update(button) {
-    fetch(`/api/update?prune=${button.value}`, { method: "POST" }).then(poll, () => say(STOPPED, 60));
+    ask(`/api/update?prune=${button.value}`, { method: "POST" }).then(poll, () => say(STOPPED, 60));
   },
-  previous: () => step(-1),
-  next: () => step(1),
-  close: () => dialog.close(),
-  open(button) {
-    history.pushState("opened", "", `#${button.value}`);
-    showLarge();
-  },
+  open: (button) => large.open(button.value),
+  previous: () => large.step(-1),
+  next: () => large.step(1),
+  in: () => large.zoomBy(2),
+  out: () => large.zoomBy(0.5),
+  close: () => $("dialog").close(),
   copy(button) {
-    const { path } = (button.closest("li") ?? openCard()).dataset;
+    const { path } = (button.closest("li") ?? large.openCard()).dataset;
     navigator.clipboard.writeText(path).then(() => say(`Copied ${path}`, 3), () => say(path, 20));
   },
 };
 
 addEventListener("click", (event) => {
   const button = event.target.closest("[data-do]");
-  if (button) actions[button.dataset.do](button);
-  const isHere = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
-  if (isHere && event.target.closest("li > a")) setBusy(true);
+  if (button) return actions[button.dataset.do](button, event);
+  const link = event.target.closest("a:not([download], [href^='#'])");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(link.matches("li > a") ? searchAddress(link.parentElement.dataset.key) : link.href);
 });
 
 addEventListener("change", ({ target }) => {
+  const { sets } = target.dataset;
+  if (sets) change((p) => (target.value ? p.set(sets, target.value) : p.delete(sets)));
   if (target.id === "color") change((p) => (target.checked ? p.set("color", 0) : p.delete("color")));
+  if (target.id === "differences") large.showDifferences();
   if (target.id === "photo" && target.files.length) {
     searchBy(target.files[0]);
     target.value = "";
   }
+});
+
+addEventListener("focusin", ({ target }) => {
+  if (target.id !== "filter-value") return;
+  target.setAttribute("list", `values-${$("#filter-column").selectedIndex}`);
 });
 
 function searchPart(box) {
@@ -179,16 +94,19 @@ function searchPart(box) {
 }
 
 addEventListener("submit", (event) => {
-  if (event.target.id !== "box") return;
   event.preventDefault();
-  searchPart($$("input", event.target).map((input) => input.valueAsNumber));
+  const form = event.target;
+  if (form.id === "box") return searchPart($$("input", form).map((input) => input.valueAsNumber));
+  if (form.id !== "filter") return go(`?${new URLSearchParams(new FormData(form))}`);
+  change((p) => p.append("where", `${$("#filter-column").value}=${$("#filter-value").value}`));
+  $("#filter-value").value = "";
 });
 
-addEventListener("pointerdown", (start) => {
-  pointerAtRest = new Promise((rest) => {
-    onpointerup = onpointercancel = oncontextmenu = () => void setTimeout(rest);
-  });
-  const svg = start.button === 0 && start.target.closest("#query svg");
+// Once typed in, a field no longer follows the page unless it is reset.
+addEventListener("drawn", () => $("#box")?.reset());
+
+addEventListener("pointerdown", (press) => {
+  const svg = press.button === 0 && press.target.closest("#query svg");
   if (!svg) return;
   const { width, height } = svg.viewBox.baseVal;
   const place = (event) => {
@@ -196,10 +114,10 @@ addEventListener("pointerdown", (start) => {
     return [[x, width], [y, height]].map(([at, end]) => Math.round(Math.min(Math.max(at, 0), end)));
   };
   let box;
-  svg.setPointerCapture(start.pointerId);
+  svg.setPointerCapture(press.pointerId);
   svg.onpointermove = (event) => {
-    if (!box && Math.hypot(event.x - start.x, event.y - start.y) < 6) return;
-    const [[x, y], [u, v]] = [place(start), place(event)];
+    if (!box && Math.hypot(event.x - press.x, event.y - press.y) < 6) return;
+    const [[x, y], [u, v]] = [place(press), place(event)];
     box = [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
     const part = `M${x} ${y}H${u}V${v}H${x}Z`;
     $(".line", svg).setAttribute("d", part);
@@ -212,13 +130,12 @@ addEventListener("pointerdown", (start) => {
   };
 });
 
-// Arrows step through an open picture, or else move to the nearest picture that way.
+// Arrows move to the nearest picture that way.
 addEventListener("keydown", (event) => {
   const ways = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
   const [across, down] = ways[event.key] ?? [];
   if (across === undefined || event.altKey || event.metaKey) return;
-  if (dialog.open) return step(across);
-  const cards = $$("main li[data-key]");
+  const cards = $$("main ol > li");
   const at = cards.indexOf(event.target.closest("li"));
   if (at < 0) return;
   event.preventDefault();
@@ -231,20 +148,27 @@ addEventListener("keydown", (event) => {
   $("a", (down ? nearest() : cards[at + across]) ?? cards[at]).focus();
 });
 
-addEventListener("paste", (event) => {
-  if (!event.target.closest?.("input")) searchBy(event.clipboardData.files[0]);
+addEventListener("paste", ({ target, clipboardData }) => {
+  const takesText = target.matches?.("input:not([type=checkbox])");
+  if (clipboardData.files.length || !takesText) searchBy(clipboardData.files[0]);
 });
+
+function showDropSheet(isShown) {
+  $("#drop").hidden = !isShown;
+  clearTimeout(dragTimer);
+  // A drag that leaves by the window's edge may end with no event at all.
+  if (isShown) dragTimer = setTimeout(() => showDropSheet(false), DRAG_MILLISECONDS);
+}
+
 addEventListener("dragover", (event) => {
   event.preventDefault();
-  $("#drop").hidden = !event.dataTransfer.types.includes("Files");
+  showDropSheet(event.dataTransfer.types.includes("Files"));
 });
-$("#drop").addEventListener("dragleave", () => ($("#drop").hidden = true));
+addEventListener("dragleave", (event) => event.relatedTarget || showDropSheet(false));
 addEventListener("drop", (event) => {
   event.preventDefault();
-  $("#drop").hidden = true;
+  showDropSheet(false);
   searchBy(event.dataTransfer.files[0]);
 });
-addEventListener("popstate", () => (address() === shown ? showLarge() : redraw()));
-addEventListener("pageshow", () => setBusy(false));
-showLarge();
-watch();
+
+start();
