@@ -4,7 +4,7 @@ Usage: python examples/make_textons.py FOLDER [--pictures N]
 
 It is seeded. It writes textons.npz, which ships in sktexton/descriptors/embedding, and
 hyperplanes.npy, which turns keypoints into bits and ships in sktexton/matching. Replacing either
-changes what indexes store, and so needs a new index format.
+changes what indexes store, and so needs a new index format. sktexton/CREDITS.md credits the photos.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from sktexton.matching.keypoints import detect
 
 SIZE = np.array([192, 128])
 SOFTNESS = 0.36  # The margin within which textons share a window, in mean squared residuals.
-STEADYING = 3.0  # How hard to play down what compression and resampling change.
+DAMPING = 3.0  # How hard to play down what compression and resampling change.
 # How often each sample is drawn: scenes more than single textures.
 SAMPLES = {"astronaut": 6, "brick": 2, "camera": 4, "cat": 4, "coffee": 6, "coins": 2, "grass": 2}
 SAMPLES |= {"gravel": 2, "hubble_deep_field": 2, "immunohistochemistry": 2, "rocket": 4, "moon": 1}
@@ -122,9 +122,9 @@ def learn(tiles, resaved_tiles, n_textons, rng):
     pairs = zip(tiles, resaved_tiles, strict=True)
     moves = np.stack([vocabulary.describe(a) - vocabulary.describe(b) for a, b in pairs], axis=1)
     variances, axes = np.linalg.eigh(moves.swapaxes(1, 2) @ moves)
-    damping = (1 + STEADYING * variances / variances.mean()) ** -0.5
-    steadying = (axes * damping[:, None]) @ axes.swapaxes(1, 2)
-    return vocabulary._replace(steadying=np.ascontiguousarray(steadying, np.float32))
+    damping = (1 + DAMPING * variances / variances.mean()) ** -0.5
+    matrices = (axes * damping[:, None]) @ axes.swapaxes(1, 2)
+    return vocabulary._replace(damping=np.ascontiguousarray(matrices, np.float32))
 
 
 def make_pictures(n_pictures, rng):

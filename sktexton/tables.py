@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,12 +20,15 @@ from .images import is_image_name
 T = TypeVar("T")
 MAX_BYTES = 256 * 2**20
 N_SAMPLED = 2000  # The rows that tell the delimiter and the column of names.
+FILE_HEADINGS = {"file", "filename", "file name", "image", "path", "photo", "picture"}
+RIVAL_SHARE = 0.6  # Another column that names this share as many pictures may be the one meant.
 BLANKS = {"", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    n_written: int  # Its cells, before blank ones were added.
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Table:
     rows: list[Row]
     name_column: int
     find: Callable[[str], tuple[str, ...]]
+    n_columns: int = 0  # In the row of headings, blank ones too.
 
     @cached_property
     def names_files(self) -> bool:
@@ -57,11 +61,20 @@ class Table:
         return [cell for cell in lost if _is_file_name(cell) or not self.names_files]
 
     def check_widths(self) -> None:
-        """Refuse cells past the last heading, which come from a delimiter inside a cell."""
-        width = max(i + 1 for i, heading in enumerate(self.headings or []) if heading)
-        for line, cells in self.rows:
-            if any(cells[width:]):
+        """Refuse cells past the headings, which come from a delimiter inside a cell."""
+        for line, cells, _ in self.rows:
+            if any(cells[self.n_columns :]):
                 raise ValueError(f"line {line} has more cells than the headings; add quotes")
+
+    def check_quotes(self) -> None:
+        """Refuse a cell that holds later rows. One with a few lines of text is fine."""
+        for line, cells, _ in self.rows:
+            for rest in (cell.partition("\n")[2] for cell in cells if "\n" in cell):
+                later = (re.split("[,;\t|]", text) for text in rest.splitlines())
+                names = (each[self.name_column] for each in later if len(each) >= self.n_columns)
+                if any(map(self.find, names)):
+                    start = line - sum(cell.count("\n") for cell in cells)
+                    raise ValueError(f"near line {start}, a quote is left open")
 
 
 @contextmanager
@@ -95,11 +108,15 @@ def read_attributes(
         if table.headings is None:
             raise ValueError("its first row must be the columns' headings")
         table.check_widths()
-        columns = {i: heading for i, heading in enumerate(table.headings) if heading}
+        table.check_quotes()
+        columns = {
+            i: " ".join(heading.split()) for i, heading in enumerate(table.headings) if heading
+        }
         if table.names_files:
             columns.pop(table.name_column, None)
-        if len(set(map(plain, columns.values()))) < len(columns):
-            raise ValueError("two columns have one heading")
+        for heading, n_columns in Counter(map(plain, columns.values())).items():
+            if n_columns > 1:
+                raise ValueError(f"{n_columns} columns have the one heading {heading!r}")
         by_name: dict[str, dict[str, str]] = {}
         for row in table.rows:
             if name := table.named(row):
@@ -197,15 +214,16 @@ def _subfolders(name: str) -> list[str]:
 def _parse(text: str, find: _Finder) -> Table:
     delimiter, column = _name_column(text, find)
     rows = _padded(_rows(text, delimiter))
-    names = (cells[column] for _, cells in rows)
+    names = (cells[column] for _, cells, _ in rows)
     first = next(i for i, name in enumerate(names) if find(name) or _is_file_name(name))
     # Titles have fewer cells than the headings, and rows without a picture come after them.
-    widths = [1 + sum(map(bool, cells[1:])) for _, cells in rows[:first]]
+    widths = [1 + sum(map(bool, cells[1:])) for _, cells, _ in rows[:first]]
     if max(widths, default=0) < 2:
         return Table(None, rows[first:], column, find)
     fullest = [i for i, width in enumerate(widths) if width == max(widths)]
     top = fullest[-1 if _is_file_name(rows[first].cells[column]) else 0]
-    return Table(rows[top].cells, rows[top + 1 :], column, find)
+    top = next((i for i in range(first) if plain(rows[i].cells[column]) in FILE_HEADINGS), top)
+    return Table(rows[top].cells, rows[top + 1 :], column, find, rows[top].n_written)
 
 
 def _name_column(text: str, find: _Finder) -> tuple[str, int]:
@@ -220,21 +238,24 @@ def _name_column(text: str, find: _Finder) -> tuple[str, int]:
         for i, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
             found = columns[delimiter, i] = list(map(find, cells))
             are_files = any(_is_file_name(c) for c, f in zip(cells, found, strict=True) if f)
-            merits[delimiter, i] = are_files, len(set(found) - {()})
-    if not any(n_named for _, n_named in merits.values()):
+            is_headed = not FILE_HEADINGS.isdisjoint(map(plain, cells[:20]))
+            if n_named := len(set(found) - {()}):
+                merits[delimiter, i] = is_headed, are_files, n_named
+    if not merits:
         raise ValueError(
             "it names no image of the folder; save it as CSV UTF-8, with paths from there"
         )
     best = max(merits, key=merits.__getitem__)
-    rivals = (key for key in merits if key[0] == best[0] and merits[key] == merits[best])
+    least = *merits[best][:2], RIVAL_SHARE * merits[best][2]
+    rivals = (key for key in merits if key[0] == best[0] and merits[key] >= least)
     if any(columns[key] != columns[best] for key in rivals):
-        raise ValueError("two columns could be the files; keep one, or add the files' extensions")
+        raise ValueError("two columns could be the files; give the right one the heading 'file'")
     return best
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    rows = (Row(reader.line_num, [cell.strip() for cell in cells], len(cells)) for cells in reader)
     return (row for row in rows if any(row.cells))
 
 

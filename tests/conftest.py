@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -11,6 +12,19 @@ from sktexton.datasets import load_samples
 
 # Tests run in two processes and start more, whose BLAS threads would spin against each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def heif_writer(monkeypatch):
+    """Let Pillow write HEIF, but not open it: sktexton must do that without any registering."""
+    Image.init()
+    monkeypatch.setattr(Image, "ID", [name for name in Image.ID if name != "HEIF"])  # imageio's.
+    monkeypatch.setitem(
+        Image.SAVE,
+        "HEIF",
+        lambda image, file, _: pillow_heif.from_pillow(image).save(file, **image.encoderinfo),
+    )
+    monkeypatch.setitem(Image.EXTENSION, ".heic", "HEIF")
 
 
 @pytest.fixture

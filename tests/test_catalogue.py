@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import shutil
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -89,6 +91,8 @@ def test_a_broken_table_stops_only_what_needs_it(index, folder, table, samples):
         (b"file,size\n0/0.png,S\n0/0.png,M", "line 3: '0/0.png' already has the size 'S'"),
         (b"file,price\n0/0.png,1,50", "line 2 has more cells"),
         (b"file,Size,size\n0/0.png,S,M", "one heading"),
+        (b"sku,like\n4.png,8.png\n5.png,9.png\nnew.png,10.png", "two columns could be"),
+        (b'file,size,n\n4.png,"12 inch,1\n5.png,3,2', "line 2, a quote is left open"),
         (b"PK\3\4", "workbook"),
     ],
 )
@@ -118,6 +122,21 @@ def test_a_filter_gives_all_that_pass(index, samples, where, numbers, match):
     assert ids(hits) == sorted(f"{n // 4}/{n}.png" for n in numbers)
 
 
+def test_a_sheet_with_a_title_codes_a_related_product_and_stray_notes(index, table, samples):
+    lines = [
+        "Shop:,Fruit,Jan,2026,",
+        'file,"unit\nprice",related,code,',
+        "gone,1,8,,",
+        "10,12.50,9,007,x",
+    ]
+    table.write_text("\n".join([*lines, '11,12.5,12,7,"a\nnote"']))
+    assert ids(index.search([samples[0][9]], where={"unit price": "12.5"})) == [
+        "2/10.png",
+        "2/11.png",
+    ]
+    assert ids(index.search([samples[0][9]], where={"code": "7"})) == ["2/11.png"]
+
+
 def test_bad_filters_are_named(index, samples):
     for options, cause in [
         ({"where": {"colour": "red"}}, "no column 'colour'.*'product', 'price', 'note', 'folder'"),
@@ -137,11 +156,13 @@ def test_bad_filters_are_named(index, samples):
         {"$1,299.50": 1299.5, "$1,299": 1299, "-$2": -2, "$.50": 0.5, "12": 12},
         {"1\N{NO-BREAK SPACE}299,5 kr": 1299.5, "0,125 kr": 0.125, "1,250 kr": 1.25},
         {"Rp. 1.250.000": 1250000, "Rp 75.000": 75000},
+        {"13 eur": 13, "€15": 15},
+        {"Rs.12": 12, "Rs. 15/-": 15},
         {"CHF 1'299.50": 1299.5, "1,29,999": 129999, "1e-05": 1e-5},
     ],
 )
 def test_numbers_as_people_type_them(expected):
-    assert read_numbers([*expected, "ask"]) == expected
+    assert read_numbers([*expected, "ask", "#DIV/0!"]) == expected
 
 
 @pytest.mark.parametrize(
@@ -231,9 +252,12 @@ def test_a_querys_own_value_has_no_vote(index, folder, table):
 
 def test_a_store_takes_dicts(tmp_path, samples):
     store, query = ImageIndex(None, tmp_path / "i.db"), [samples[0][0]]
-    store.add(samples[0][:2], ["a", "b"], [{"price": np.float32(2.5), "size": np.nan}, {}])
+    store.add(
+        samples[0][:2], ["a", "b"], [{"price": np.float32(2.5), "size": np.nan, "a": pd.NA}, {}]
+    )
     assert [hit.attributes for hit in store.search(query)] == [{"price": 2.5}, {}]
     store.add(samples[0][:1], ["a"])
+    store.set_attributes(["b"], [{"price": Decimal(7)}])
     store.set_attributes(["b"], [{"price": "$7"}])
     assert ids(store.search(query, where={"price": slice(2, 7)})) == ["a", "b"]
     for names, rows in [(["b", "c"], [{}, {}]), (["b"], {"x": 1}), (["b"], [{"x": [1]}])]:

@@ -120,13 +120,13 @@ def test_sums_and_residuals(rgb, rng):
     sums = pooling.sum_by_texton(tiles, scoring)
     assert_allclose(sums, expected, rtol=1e-3, atol=1e-3)
 
-    whitening, steadying = rng.random((n, n), "f4"), rng.random((9, n, n), "f4")
+    whitening, damping = rng.random((n, n), "f4"), rng.random((9, n, n), "f4")
     counts = sums[:, -1:]
     gaps = (sums[:, :-1] - counts * textons) @ whitening
     directions = gaps / (np.linalg.norm(gaps, axis=1, keepdims=True) + 1e-9)
     directions *= counts / (counts + pooling.FEW_WINDOWS * counts.mean())
-    expected = (steadying @ directions[..., None])[..., 0]
-    assert_allclose(pooling.residuals(sums, textons, whitening, steadying), expected, atol=1e-3)
+    expected = (damping @ directions[..., None])[..., 0]
+    assert_allclose(pooling.residuals(sums, textons, whitening, damping), expected, atol=1e-3)
 
 
 def test_sums_by_hand():

@@ -8,6 +8,7 @@ import zlib
 
 import imagecodecs
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +17,8 @@ from skimage import data
 
 from sktexton import ImageIndex, TextonEmbedding, read_image
 from sktexton.images import open_picture
+
+pytestmark = pytest.mark.usefixtures("heif_writer")
 
 RGB = data.astronaut()[30:230:2, 100:400:2].copy()
 RGB[0, :2] = [[0], [255]]
@@ -280,3 +283,74 @@ def test_raw_files_name_their_extra_and_work_once_it_is_there(dng, tmp_path, mon
         without.setitem(sys.modules, "rawpy", None)
         assert "sktexton[raw]" in index.update().skipped[0].reason
     assert index.update().added == 1
+
+
+def test_a_raw_file_that_is_not_known_is_tried_again(dng, tmp_path):
+    (tmp_path / "a.cr3").write_bytes(b"\0\0\0\x18ftypcrx " + bytes(5000))
+    with pytest.raises(ValueError, match="upgrade rawpy") as refusal:
+        read_image(tmp_path / "a.cr3")
+    assert not refusal.value.is_lasting
+
+
+def test_a_heic_names_the_command_to_run(monkeypatch):
+    contents = saved(RGB, "HEIF")
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(ValueError, match="pip install pillow-heif"):
+        read_image(contents)
+
+
+@pytest.mark.parametrize("profile", [None, imagecodecs.cms_profile("gray", gamma=2.2)])
+def test_no_exposure_of_16_bits_is_a_step_away_from_the_next(profile):
+    peaks = np.geomspace(200, 65535, 150)  # Each is 4% over the last.
+    files = (tiff(np.rint(GREY * (p / 255)).astype("u2"), iccprofile=profile) for p in peaks[:-1])
+    means = np.array([read_image(file).mean() for file in files])
+    assert abs(np.diff(means)).max() < 0.05 * GREY.mean()
+    assert means.min() > 0.2 * GREY.mean()
+    assert_reads_as(np.rint(GREY * (40000 / 255)).astype("u2"), GREY * (40000 / 65535), most=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixel(options):
+    whole = saved(RGB, "JPEG", **options)
+    assert_reads_as(whole[:-2], read_image(whole))
+    assert_array_equal(*TextonEmbedding(adapt=False, n_pixels=1024).transform([whole, whole[:-2]]))
+    for n_lost in (40, 400, 2000):
+        with pytest.raises(ValueError, match="truncated"):
+            read_image(whole[:-n_lost])
+
+
+def test_an_animated_webp_is_turned_upright():
+    (exif := Image.Exif())[274] = 6
+    frames = {"save_all": True, "append_images": [Image.fromarray(RGB[::-1])]}
+    assert_reads_as(saved(RGB, "WEBP", lossless=True, exif=exif, **frames), np.rot90(RGB, -1))
+
+
+def test_a_pngs_gamma_is_applied():
+    deep = np.rint(65535 * LINEAR).astype(np.uint16)
+    linear, usual = (b"gAMA" + struct.pack(">I", gamma) for gamma in (100_000, 45_455))
+    assert_reads_as(with_chunk(imagecodecs.png_encode(deep), linear), RGB, most=1)
+    shallow = with_chunk(saved(np.rint(255 * LINEAR[..., 1]).astype(np.uint8), "PNG"), linear)
+    assert_reads_as(shallow, GREY, most=7)
+    assert_reads_as(with_chunk(saved(RGB, "PNG"), usual), RGB)
+
+
+def test_a_pq_photo_is_shown_as_on_an_ordinary_screen():
+    to_wide = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
+    power = (LINEAR @ np.transpose(to_wide) * 203 / 10_000) ** 0.1593017578125
+    signal = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    heif = pillow_heif.from_bytes(
+        "RGB;16", (150, 100), np.rint(65535 * signal).astype("u2").tobytes()
+    )
+    declared = {"transfer_characteristics": 16, "color_primaries": 9, "save_nclx_profile": True}
+    heif.save(file := io.BytesIO(), quality=-1, chroma=444, **declared)
+    assert abs(read_image(file.getvalue()).astype(int) - RGB).mean() < 3
+
+
+def test_a_scanimage_stack():
+    pages = [GREY.astype(np.int16)] * 9
+    options = {"description": "state.configPath=''", "metadata": None, "contiguous": False}
+    assert_reads_as(tiff(*pages, **options), GREY)
+
+
+def test_an_avif():
+    assert abs(read_image(saved(RGB, "AVIF", quality=95)).astype(int) - RGB).mean() < 3

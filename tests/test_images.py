@@ -13,6 +13,8 @@ from skimage import data, util
 from sktexton import read_image
 from sktexton.images import open_picture
 
+pytestmark = pytest.mark.usefixtures("heif_writer")
+
 RGB = data.astronaut()[30:230:4, 100:400:4]
 GREY = RGB[..., 1]
 GREY_AS_RGB = np.dstack([GREY] * 3)

@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_array_equal
@@ -15,8 +17,8 @@ from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sktexton
-from sktexton import GLCMTransformer, Retriever, TextonEmbedding, read_image
-from sktexton.images import open_picture
+from sktexton import GLCMTransformer, ImageTransformer, Retriever, TextonEmbedding, read_image
+from sktexton.images import map_chunks, open_picture
 from sktexton.images._limits import SHARED
 
 
@@ -76,6 +78,9 @@ def test_a_progressive_jpeg_counts_for_more_than_its_reduced_size(tmp_path):
 
 PROGRAM = """
 import sys
+import threading
+import time
+import numpy as np
 import numpy as np
 sys.stderr.isatty = lambda: True
 from sktexton._kernels.search import keep_nearest
@@ -101,3 +106,39 @@ def test_the_cache_follows_every_kernel_and_outlives_damage(tmp_path):
     formulas = copy / "_kernels/distances.py"
     formulas.write_text(formulas.read_text().replace("(k + (abs(t)", "(3 * k + (abs(t)"))
     assert run() == (0.25, 1)
+
+
+def test_reading_changes_none_of_pillows_settings():
+    program = """
+from PIL import Image, PngImagePlugin
+Image.init()
+settings = lambda: (PngImagePlugin.MAX_TEXT_CHUNK, Image.MAX_IMAGE_PIXELS, sorted(Image.OPEN))
+before = settings()
+import ctypes, joblib, numpy, sktexton._threads
+ctypes.CDLL = None  # It would reach libtiff.
+import sktexton.images._pillow
+assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_caller_who_stops_early_gets_no_warning_from_joblib():
+    results = map_chunks(lambda chunk: time.sleep(0.01), range(200), 2, 1)
+    next(results)
+    results.close()
+
+
+def test_threads_that_could_only_wait_are_not_started(monkeypatch):
+    class Threads(ImageTransformer):
+        def describe(self, rgb):
+            time.sleep(0.01)
+            return np.array([threading.get_ident()])
+
+        def feature_names(self):
+            return ["thread"]
+
+    images = [np.zeros((100, 100))] * 16
+    assert len(np.unique(Threads(n_jobs=4).fit_transform(images))) > 1
+    monkeypatch.setattr(SHARED, "limit", 15_000)
+    assert len(np.unique(Threads(n_jobs=4).fit_transform(images))) == 1

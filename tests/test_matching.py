@@ -268,3 +268,8 @@ def test_a_turned_texture_finds_its_look_alikes_also_after_a_mark(tmp_path, rng)
     hits = store.search([query], 16)
     assert all("(0, 8)" in hit.id for hit in hits[:6])
     assert all("(0, 8)" in hit.id for hit in store.search([query], 6, unlike=hits[-1:]))
+
+
+def test_the_pipeline_takes_set_output(photos):
+    pipeline = make_retrieval_pipeline(refine="match").set_output(transform="pandas")
+    assert retrieve(pipeline.fit(list(photos.values())), [photos["cat"]], 1)[1].tolist() == [[1]]

@@ -58,12 +58,13 @@ def _aligned(n: int) -> np.ndarray:
 
 @summing_kernel
 def residuals(
-    sums: np.ndarray, textons: np.ndarray, whitening: np.ndarray, steadying: np.ndarray
+    sums: np.ndarray, textons: np.ndarray, whitening: np.ndarray, damping: np.ndarray
 ) -> np.ndarray:
     """Return the direction in which each texton's windows differ from it, once whitened.
 
     Each direction has unit length, so that a large plain area cannot drown the rest. It is then
-    multiplied by its texton's matrix in ``steadying``, which is symmetric.
+    multiplied by its texton's matrix in ``damping``, which is symmetric, and which shrinks
+    the directions that compression and resampling change most.
     """
     n_textons, n_features = textons.shape
     few = FEW_WINDOWS * sums[:, n_features].sum() / float32(n_textons)
@@ -80,6 +81,6 @@ def residuals(
         for f in range(n_features):
             total = float32(0)
             for g in range(n_features):
-                total += steadying[texton, f, g] * directions[texton, g]
+                total += damping[texton, f, g] * directions[texton, g]
             gaps[texton, f] = total * scale
     return gaps

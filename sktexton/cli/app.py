@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import logging
 import sys
 import traceback
 import warnings
@@ -62,9 +61,9 @@ def main(show_traceback: bool) -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # A file that the decoders complain of is either read or reported as skipped.
-    warnings.filterwarnings("ignore", module="PIL")
     warnings.filterwarnings("always", "This answer is partial")
     warnings.showwarning = lambda message, *_: terminal.note(str(message))
-    for decoder in ("PIL", "tifffile", "imagecodecs"):
-        logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    if not {"-h", "--help"} & set(sys.argv):  # Help must be instant, and this loads Pillow.
+        from ..images import silence_decoders
+
+        silence_decoders()

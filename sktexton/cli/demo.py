@@ -56,7 +56,8 @@ def run_demo(html: Path, style: str) -> None:
     ]
     verdict = (
         f"Precision at {N_HITS}: {np.mean(classes[indices[query]] == classes[query]):.0%} for this "
-        f"query, and {precision:.1%} over all {len(names)} tiles (query left out, no labels used)."
+        f"query, and {precision:.1%} over all {len(names)} tiles (query left out, no labels used). "
+        "The textons were learned in part from these photos, so this is no benchmark."
     )
     example = inline_card(samples.data[query], QUERY, "")
     sections = [Section("Query", [example]), Section("Look-alikes, best first", cards, verdict)]

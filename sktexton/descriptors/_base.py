@@ -18,6 +18,7 @@ from ..images import (
     Picture,
     area_of,
     as_image_list,
+    count_readers,
     map_chunks,
     open_picture,
 )
@@ -172,8 +173,9 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
             (i, images[i]) for i in (range(len(images)) if positions is None else positions)
         ]
         name, start = type(self).__name__, 0
+        n_jobs = count_readers(self.n_jobs, getattr(self, "n_pixels_", None))
         with tqdm(total=len(numbered), desc=name, unit="image", disable=not self.verbose) as bar:
-            for chunk in map_chunks(partial(_map_pictures, describe), numbered, self.n_jobs):
+            for chunk in map_chunks(partial(_map_pictures, describe), numbered, n_jobs):
                 if start == 0:
                     rows = np.empty((len(numbered), *chunk.shape[1:]), chunk.dtype)
                 rows[start : start + len(chunk)] = chunk

@@ -23,6 +23,11 @@ class GLCMTransformer(ImageTransformer):
     ----------
     {shared parameters}
 
+    References
+    ----------
+    .. [1] Y. Azhar, A. E. Minarno and Y. Munarko, "Re-ranking image retrieval on multi texton
+       co-occurrence descriptor using k-nearest neighbor".
+
     Examples
     --------
     Upright stripes have contrast in every direction but down:

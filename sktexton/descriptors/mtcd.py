@@ -30,6 +30,11 @@ class MTCDTransformer(ImageTransformer):
         Whether to append the 16 values of `GLCMTransformer`.
     {shared parameters}
 
+    References
+    ----------
+    .. [1] Y. Azhar, A. E. Minarno and Y. Munarko, "Re-ranking image retrieval on multi texton
+       co-occurrence descriptor using k-nearest neighbor".
+
     Examples
     --------
     Three white pixels form textons. The grey one does not, and counts as colour 0:

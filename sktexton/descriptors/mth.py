@@ -26,6 +26,11 @@ class MTHTransformer(ImageTransformer):
         How many pixels away the neighbours are.
     {shared parameters}
 
+    References
+    ----------
+    .. [1] Renuka Devi S. M., "An improved distance metric for image retrieval using texton
+       features".
+
     Examples
     --------
     A white 4x4 image has 42 pairs of neighbours, all of colour 63 and at 90 degrees:

@@ -48,8 +48,8 @@ class PretrainedEmbedding(ImageTransformer):
 
     References
     ----------
-    .. [1] M. Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", 2023.
-       The model card: https://huggingface.co/facebook/dinov2-small
+    .. [1] M. Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision",
+       arXiv:2304.07193, 2023.
 
     Examples
     --------

@@ -19,6 +19,11 @@ class TCMTransformer(ImageTransformer):
     ----------
     {shared parameters}
 
+    References
+    ----------
+    .. [1] Renuka Devi S. M., "An improved distance metric for image retrieval using texton
+       features".
+
     Examples
     --------
     >>> import numpy as np

@@ -23,6 +23,11 @@ class TextonCounter(ImageTransformer):
         The bins that 0 to 180 degrees are cut into, up to 180.
     {shared parameters}
 
+    References
+    ----------
+    .. [1] Y. Azhar, A. E. Minarno, Y. Munarko and Z. Ibrahim, "Image retrieval based on texton
+       frequency-inverse image frequency", Kinetik 5(2), 2020. doi:10.22219/kinetik.v5i2.1026
+
     Examples
     --------
     >>> import numpy as np

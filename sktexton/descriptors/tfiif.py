@@ -30,6 +30,11 @@ class TFIIFTransformer(TextonCounter):
     iif_ : ndarray of shape (n_features,)
         The weight of each feature.
 
+    References
+    ----------
+    .. [1] Y. Azhar, A. E. Minarno, Y. Munarko and Z. Ibrahim, "Image retrieval based on texton
+       frequency-inverse image frequency", Kinetik 5(2), 2020. doi:10.22219/kinetik.v5i2.1026
+
     Examples
     --------
     >>> import numpy as np

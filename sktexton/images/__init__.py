@@ -6,8 +6,9 @@ from ._facts import Facts, exact_digest, facts_of
 from ._files import READER, is_image_name
 from ._folders import Listing, Stamp, list_images
 from ._limits import MAX_PIXELS
-from ._parallel import map_chunks
+from ._parallel import count_readers, map_chunks
 from ._picture import ImageSource, Picture, open_picture, read_image, read_only
+from ._pillow import silence_decoders
 from ._survey import area_of, try_reading
 from ._turning import turned
 
@@ -22,6 +23,7 @@ __all__ = [
     "Stamp",
     "area_of",
     "as_image_list",
+    "count_readers",
     "exact_digest",
     "facts_of",
     "is_image_name",
@@ -31,6 +33,7 @@ __all__ = [
     "read_image",
     "read_only",
     "reason_for",
+    "silence_decoders",
     "try_reading",
     "turned",
 ]

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageChops, ImageCms
 
-from ._depth import depth_of, to_levels
+from ._depth import to_levels, white_of
 
 # Shapes would vanish on white if such a share of them has every channel at such a level or more.
 VANISHING = (0.98, 215), (0.6, 245)
@@ -27,14 +27,13 @@ def from_samples(
     if profile and profile[16:20] == b"RGB " and srgb_transform(profile, "RGB"):
         colors = np.broadcast_to(colors, (*colors.shape[:2], 3))
     transform = srgb_transform(profile, "L" if colors.shape[2] == 1 else "RGB")
-    if profile and not depth and colors.dtype.str[1:] == "u2" and depth_of(colors) > 12:
-        depth = 16  # An editor wrote it, and in linear light a normal picture has low values.
+    white = white_of(colors, depth, has_profile=bool(profile))
     # A linear profile needs more than 8 bits, or the shadows would band.
-    levels = to_levels(colors, depth, 16 if transform else 8)
+    levels = to_levels(colors, white, 16 if transform else 8)
     if is_inverted:
         levels = ~levels
     if alpha is not None:
-        alpha = to_levels(alpha, depth)
+        alpha = to_levels(alpha, max(white or 0, white_of(alpha, depth) or 0))
         if is_premultiplied:
             gain = np.float32(255) / np.maximum(alpha, 1)[..., None]
             levels = np.rint(levels * gain).clip(0, np.iinfo(levels.dtype).max).astype(levels.dtype)

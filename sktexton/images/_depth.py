@@ -2,7 +2,11 @@
 
 import numpy as np
 
-USUAL_DEPTHS = 8, 10, 12, 14
+# Cameras leave the top bits of 16 unused, so values that peak under the first of these are
+# stretched to their peak. Above it the gain fades, and it is gone at twice that. A file with a
+# colour profile is an editor's, whose linear light has low values, so it goes by the second.
+SENSOR_PEAK, EDITOR_PEAK = 2**14 - 1, 2**12 - 1
+HEADROOM = 1.25  # How far the true peak may lie above all but the stray values.
 OVERSHOOT = 0.05  # Filters take floats this far beyond 0 and 1.
 GLARE_SHARE = 0.02  # And so many of them further, as in a lamp.
 STRAY_SHARE = 0.001  # So few values, such as hot pixels, do not set the scale.
@@ -10,8 +14,8 @@ FAINT = 1 / 256  # Floats that all lie under this are in other units, such as he
 NO_DATA = np.float64(1e30)  # Mapping tools mark a gap with the most extreme float.
 
 
-def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np.ndarray:
-    """Return unsigned integers that span so many bits. ``depth`` is what a file declares."""
+def to_levels(values: np.ndarray, white: int | None = None, bits: int = 8) -> np.ndarray:
+    """Return unsigned integers that span so many bits. ``white`` is for 16-bit values."""
     kind, n_bytes = values.dtype.kind, values.dtype.itemsize
     if kind not in "buif":
         raise ValueError(f"its dtype is {values.dtype}, not a type of pixel")
@@ -20,24 +24,30 @@ def to_levels(values: np.ndarray, depth: int | None = None, bits: int = 8) -> np
     if kind == "i" and n_bytes == 1:
         return _stretched(values, -128, 127, bits)
     if kind == "u" and n_bytes <= 2:
-        if n_bytes == 1 or not (depth and _holds(depth, values)):  # A tag may be stale.
-            depth = 8 if n_bytes == 1 else depth_of(values)
-        if depth == 8 * n_bytes == bits:
+        white = 255 if n_bytes == 1 else white or 2**16 - 1
+        if white == 2**bits - 1 and bits == 8 * n_bytes:
             return values
-        if depth < bits:
-            return _stretched(values, 0, 2**depth - 1, bits)
-        return np.minimum(values >> depth - bits, 2**bits - 1).astype(f"u{bits // 8}")
+        if white == 2**16 - 1:
+            return (values >> 8).astype(np.uint8)
+        return _stretched(values, 0, white, bits)
     return _stretched(values, *_range_of(values), bits)
 
 
-def depth_of(values: np.ndarray) -> int:
-    """Return the least usual depth that holds 16-bit values. Cameras leave the top bits unused."""
-    is_widened = not (values % 257).any() or not (values % 256).any()  # From 8 bits, however dark.
-    return 16 if is_widened else next((d for d in USUAL_DEPTHS if _holds(d, values)), 16)
-
-
-def _holds(depth: int, values: np.ndarray) -> bool:
-    return depth >= 16 or int(np.count_nonzero(values >> depth)) <= STRAY_SHARE * values.size
+def white_of(values: np.ndarray, depth: int | None, has_profile: bool = False) -> int | None:
+    """Return which 16-bit value is white, or None for other types. A file may declare a depth."""
+    if values.dtype.kind != "u" or values.dtype.itemsize != 2:
+        return None
+    n_strays = int(STRAY_SHARE * values.size)
+    if depth and (depth >= 16 or np.count_nonzero(values >> depth) <= n_strays):  # It may be stale.
+        return 2 ** min(depth, 16) - 1
+    if not (values % 257).any() or not (values % 256).any():  # It is from 8 bits, however dark.
+        return 2**16 - 1
+    ordered = np.partition(values.ravel(), -1 - n_strays)[-1 - n_strays :].astype(float)
+    # A value counts less the further past the headroom it lies, so that no value makes a step.
+    reach = HEADROOM * ordered[0]
+    peak = max(ordered[0], np.minimum(ordered, 2 * reach - ordered).max(), 255)
+    fading = max(peak / (EDITOR_PEAK if has_profile else SENSOR_PEAK), 1)
+    return min(round(peak * fading), 2**16 - 1)
 
 
 def _range_of(values: np.ndarray) -> tuple[float, float]:

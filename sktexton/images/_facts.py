@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin
 
 from ._files import RAW_EXTENSIONS
 from ._picture import ImageSource, open_picture
+from ._pillow import open_with_pillow
 
 LOSSY_FORMATS = "JPEG", "MPO", "WEBP", "HEIF", "AVIF", "JPEG2000"
 WEB_FORMATS = "WEBP", "AVIF", "GIF"
@@ -84,8 +85,8 @@ def _opened(source: Any) -> Iterator[Image.Image]:
         yield source
     else:
         is_named = isinstance(source, str | os.PathLike)
-        with Image.open(source if is_named else io.BytesIO(source)) as image:
-            yield image
+        with open(source, "rb") if is_named else io.BytesIO(source) as file:
+            yield open_with_pillow(file)
 
 
 def _facts(image: Any) -> Facts:

@@ -8,7 +8,8 @@ from PIL import Image, UnidentifiedImageError
 
 import sktexton
 
-from ._pillow import JpegFile, PillowFile
+from ._jpeg import JpegFile
+from ._pillow import PillowFile
 from ._raw import RawFile
 
 RAW_EXTENSIONS = {
@@ -20,10 +21,9 @@ EXTENSIONS = {
     *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".hif", *RAW_EXTENSIONS),
 }
 # What one reader could not open, another may: this names the one at hand.
-READER = f"sktexton {sktexton.__version__}, Pillow {PIL.__version__}, HEIF {'HEIF' in Image.OPEN}"
+READER = f"sktexton {sktexton.__version__}, Pillow {PIL.__version__}"
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _RAW_SIGNATURES = b"II*\0\x10\0\0\0CR", b"IIR", b"MMOR", b"IIU\0", b"FUJIFILM", b"\0MRM"
-_HEIC_BRANDS = b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"
 
 
 class ImageFile(Protocol):
@@ -72,6 +72,4 @@ def open_file(file: IO[bytes]) -> ImageFile:
     except UnidentifiedImageError:
         if is_named_raw:
             return RawFile(file)
-        if start[4:].startswith(_HEIC_BRANDS) and "HEIF" not in Image.OPEN:
-            raise ImportError("HEIC files need the 'heic' extra, sktexton[heic]") from None
         raise ValueError("the file is not an image, or its header is truncated") from None

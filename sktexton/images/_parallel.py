@@ -1,13 +1,16 @@
 """The one parallel reader: threads by default, or whichever joblib backend the caller chose."""
 
+import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from .._threads import count_workers
+from ._limits import SHARED
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,4 +35,27 @@ def map_chunks(
         return map(function, chunks)  # joblib would take longer to start than a query takes.
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = Parallel(n_workers, prefer="threads", return_as=return_as, batch_size=1)
-    return iter(parallel(map(delayed(function), chunks)))
+    return _closing_quietly(parallel(map(delayed(function), chunks)))
+
+
+def count_readers(n_jobs: int | None, n_pixels: int | None) -> int | None:
+    """Return ``n_jobs``, or fewer threads if no more could work on such images at once.
+
+    The rest would only wait, and the C allocator keeps each thread's freed memory for it.
+    """
+    is_local = getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
+    if not (is_local and n_pixels):
+        return n_jobs
+    return min(count_workers(n_jobs), max(SHARED.limit // n_pixels, 1))
+
+
+def _closing_quietly(results: Any) -> Iterator[Any]:
+    """A caller who stops early has an error to tell, which joblib's warning would precede."""
+    try:
+        for result in results:  # noqa: UP028, as `yield from` would close them itself.
+            yield result
+    finally:
+        if inspect.isgenerator(results) and results.gi_frame:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
+                results.close()

@@ -30,8 +30,8 @@ def read_image(source: ImageSource) -> np.ndarray:
     Parameters
     ----------
     source : path, bytes, binary file, PIL image or array
-        An array is grey, RGB or RGBA with channels last. 16-bit values are taken at the least
-        usual depth that holds them, and floats as running from 0 to 1. Values in other units are
+        An array is grey, RGB or RGBA with channels last. 16-bit values that leave the top bits
+        unused are brightened, and floats run from 0 to 1. Values in other units are
         stretched to their range. The limit is 89,478,485 pixels. A JPEG file may have 250 million,
         and is then read at half its width and height.
 

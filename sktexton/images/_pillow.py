@@ -1,54 +1,52 @@
 """The formats that Pillow reads, and the few things that it gets wrong in them."""
 
 import ctypes
+import logging
 import math
+import warnings
 from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageStat, JpegImagePlugin, PngImagePlugin
+from PIL import Image, ImageStat, UnidentifiedImageError
 
 from ._color import from_samples, opaque, split_alpha
-from ._limits import MAX_JPEG_PIXELS, MAX_PIXELS, check_area
+from ._hdr import tone_mapped
+from ._limits import MAX_PIXELS, check_area
+from ._png import SIGNATURE, open_png
 
-with suppress(ImportError):
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
-
-# Editors write megabytes of history into a PNG. Pillow's limit for all text together still holds.
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
-# libtiff prints each error as well as returning it. Where it is linked in whole, it cannot be told.
-with suppress(OSError, AttributeError):
-    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
-
+HEIC_BRANDS = b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"
 ANIMATIONS = "GIF", "PNG", "WEBP", "AVIF"
+METADATA = "exif", "xmp", "icc_profile"
 MOST_FRAMES, MOST_FRAME_PIXELS = 200, 100_000_000
 
 
-class JpegFile:
-    """Opened past `Image.open`, whose limit is on the full size, which is never decoded."""
+def open_with_pillow(file: IO[bytes]) -> Image.Image:
+    """Do what ``Image.open`` does, and also open what it would need process-wide settings for."""
+    file.seek(0)
+    start = file.read(12)
+    try:
+        return open_png(file) if start.startswith(SIGNATURE) else Image.open(file)
+    except UnidentifiedImageError:
+        if not start[4:].startswith(HEIC_BRANDS):
+            raise
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise ImportError(
+            "HEIC files need the extra sktexton[heic]; run: pip install pillow-heif"
+        ) from None
+    file.seek(0)
+    return HeifImageFile(file)
 
-    note = None
-    shrinks = 8, 4, 2, 1
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._image = file, JpegImagePlugin.JpegImageFile(file)
-        self.size = self._image.size
-        check_area(*self.size, MAX_JPEG_PIXELS)
-
-    def weight(self, shrink: int) -> int:
-        # All of a progressive file's coefficients are held, however small the result.
-        is_whole = self._image.info.get("progressive")
-        return math.prod(self.size) // (min(shrink**2, 2) if is_whole else shrink**2)
-
-    def decode(self, shrink: int) -> Image.Image:
-        if not self._image.tile:  # It has been decoded, at another size.
-            self._file.seek(0)
-            self._image = JpegImagePlugin.JpegImageFile(self._file)
-        if shrink > 1:
-            self._image.draft(None, (self.size[0] // shrink, self.size[1] // shrink))
-        return self._image
+def silence_decoders() -> None:
+    """Stop them printing what they also report. That is an application's choice to make."""
+    warnings.filterwarnings("ignore", module="PIL")
+    for decoder in ("PIL", "tifffile", "imagecodecs"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
+    with suppress(OSError, AttributeError):  # Where libtiff is linked in whole, it cannot be told.
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 class PillowFile:
@@ -56,7 +54,7 @@ class PillowFile:
     shrinks = (1,)  # A HEIC's draft is its thumbnail, which is another picture.
 
     def __init__(self, file: IO[bytes], page: int = 0) -> None:
-        self._file, self._image = file, Image.open(file)
+        self._file, self._image = file, open_with_pillow(file)
         if self._image.format == "EPS":  # Pillow would hand this program to Ghostscript.
             raise ValueError("the file is PostScript, not an image")
         if page:
@@ -87,7 +85,7 @@ class PillowFile:
             if len(samples) < 3 * math.prod(self.size):
                 raise EOFError("its pixels end early")
             return from_samples(samples.reshape(image.height, image.width, 3))
-        return image
+        return tone_mapped(image)
 
     def _deep_png(self, header_length: int) -> Image.Image:
         import imagecodecs
@@ -106,6 +104,7 @@ def _telling_frame(animation: Any) -> Image.Image:
     """Return the first frame, unless another has twice its contrast, as after a fade from black."""
     first = int(animation.info.get("default_image", 0))  # That one is for viewers with no APNG.
     n_frames = min(MOST_FRAMES, max(MOST_FRAME_PIXELS // math.prod(animation.size), 1))
+    kept: Any = {name: animation.info[name] for name in METADATA if animation.info.get(name)}
     best, least = None, -1.0
     for number in range(first, first + n_frames):
         try:
@@ -119,6 +118,6 @@ def _telling_frame(animation: Any) -> Image.Image:
         if contrast > least:
             least = 2 * contrast if best is None else contrast
             best = frame
-            best.info |= {"icc_profile": animation.info.get("icc_profile")}
+            best.info |= kept
     assert best is not None
     return best

@@ -1,6 +1,8 @@
 """Camera RAW files, developed by LibRaw."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from PIL import Image
@@ -16,14 +18,13 @@ class RawFile:
         try:
             import rawpy
         except ImportError:
-            raise ImportError("camera RAW files need the 'raw' extra, sktexton[raw]") from None
+            raise ImportError(
+                "camera RAW files need the extra sktexton[raw]; run: pip install rawpy"
+            ) from None
         file.seek(0)
-        try:
+        with _worth_another_try():
             self._raw = rawpy.imread(file)
-        except rawpy.LibRawError:
-            message = "it is damaged, or from a camera that this rawpy does not know"
-            raise ImportError(message) from None  # So that it is tried again after an upgrade.
-        sizes = self._raw.sizes
+            sizes = self._raw.sizes
         self.size = (sizes.height, sizes.width) if sizes.flip & 4 else (sizes.width, sizes.height)
         check_area(*self.size)
 
@@ -31,5 +32,20 @@ class RawFile:
         return math.prod(self.size) // shrink
 
     def decode(self, shrink: int) -> Image.Image:
-        rgb = self._raw.postprocess(use_camera_wb=True, half_size=shrink > 1, gamma=(2.4, 12.92))
-        return Image.fromarray(rgb)
+        options: Any = {"use_camera_wb": True, "half_size": shrink > 1, "gamma": (2.4, 12.92)}
+        with _worth_another_try():
+            return Image.fromarray(self._raw.postprocess(**options))
+
+
+@contextmanager
+def _worth_another_try() -> Iterator[None]:
+    """An index tries a file again after an ImportError, since an upgrade may mend it."""
+    import rawpy
+
+    try:
+        yield
+    except rawpy.LibRawError:
+        raise ImportError(
+            "it is from a camera that this rawpy does not know, or else damaged; try: "
+            "pip install --upgrade rawpy"
+        ) from None

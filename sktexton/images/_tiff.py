@@ -23,7 +23,8 @@ class TiffFile:
 
     def __init__(self, file: IO[bytes]) -> None:
         try:
-            tiff = tifffile.TiffFile(file, name="image")
+            # As ScanImage's, the later pages would be made up, and have no tags.
+            tiff = tifffile.TiffFile(file, name="image", is_scanimage=False)
             pages: list[Any] = list(islice(tiff.pages, MOST_PAGES))
             inner = list(islice(pages[0].pages or (), MOST_PAGES)) if pages else []
         except tifffile.TiffFileError as error:

@@ -57,6 +57,10 @@ class Distinct:
 class MatchableEmbedding(TextonEmbedding, auto_wrap_output_keys=None):
     """A `TextonEmbedding` that hands the images on with their vectors, for `MatchReRanker`."""
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing, since a data frame could not carry the images. A pipeline may ask."""
+        return self
+
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_transform(X)
         return self
@@ -92,6 +96,12 @@ class MatchReRanker(Ranker):
     estimator_ : ranker
     labels_ : ndarray of shape (n_stored,) or None
         They serve `predict` and the scorers, never the matching.
+
+    References
+    ----------
+    .. [1] SIFT keypoints (D. G. Lowe, 2004), as scikit-image's ``feature.SIFT`` describes them.
+    .. [2] H. Jégou, M. Douze and C. Schmid, "Hamming embedding and weak geometric consistency for
+       large scale image search", ECCV, 2008.
     """
 
     def __init__(

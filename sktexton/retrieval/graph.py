@@ -45,6 +45,11 @@ class GraphReRanker(ReRanker):
     labels_ : ndarray of shape (n_stored,) or None
         They serve `predict` and the scorers, never the ranking.
 
+    References
+    ----------
+    .. [1] Z. Zhong, L. Zheng, D. Cao and S. Li, "Re-ranking person re-identification with
+       k-reciprocal encoding", CVPR, 2017.
+
     Examples
     --------
     The query lies between two groups. Re-ranking keeps it with that of its nearest hits:

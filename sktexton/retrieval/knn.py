@@ -29,6 +29,11 @@ class KNNReRanker(ReRanker):
     labels_ : ndarray of shape (n_stored,)
     classes_ : ndarray of shape (n_classes,)
 
+    References
+    ----------
+    .. [1] Y. Azhar, A. E. Minarno and Y. Munarko, "Re-ranking image retrieval on multi texton
+       co-occurrence descriptor using k-nearest neighbor".
+
     Examples
     --------
     >>> from sktexton import KNNReRanker

@@ -47,6 +47,11 @@ class Retriever(VectorRanker):
         Their labels, if `fit` was given any.
     classes_ : ndarray of shape (n_classes,) or None
 
+    References
+    ----------
+    .. [1] Renuka Devi S. M., "An improved distance metric for image retrieval using texton
+       features".
+
     Examples
     --------
     >>> from sktexton import Retriever

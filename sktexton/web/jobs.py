@@ -3,7 +3,6 @@
 Pages then stay quick, its memory goes back when it ends, and it can be stopped at any moment.
 """
 
-import logging
 import multiprocessing
 import signal
 import threading
@@ -15,6 +14,8 @@ from typing import Any
 
 from numba.core import event
 
+from ..images import silence_decoders
+from ..index import PartialIndexWarning
 from ..reports import error_text
 
 COMPILING, RESULT, ERROR = range(3)
@@ -65,9 +66,8 @@ class _CompileListener(event.Listener):
 
 def _run(work: Callable[[], Any], messages: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops this.
-    # The page tells of partial answers, and of the files that the decoders complain of.
-    warnings.simplefilter("ignore")
-    logging.disable()
+    warnings.simplefilter("ignore", PartialIndexWarning)  # The page says so.
+    silence_decoders()
     try:
         with event.install_listener("numba:compile", _CompileListener(messages)):
             outcome = RESULT, work()

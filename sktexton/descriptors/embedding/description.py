@@ -55,7 +55,7 @@ class Vocabulary(NamedTuple):
     scoring: np.ndarray
     textons: np.ndarray
     whitening: np.ndarray
-    steadying: np.ndarray
+    damping: np.ndarray
 
     def describe(self, tiles: np.ndarray) -> np.ndarray:
         return residuals(sum_by_texton(tiles, self.scoring), *self[1:])

@@ -65,6 +65,11 @@ class TextonEmbedding(ImageTransformer):
     revision_ : str or None
         That of the `model`.
 
+    References
+    ----------
+    .. [1] The vector of locally aggregated descriptors (VLAD; H. Jégou et al., 2010), as the manual
+       of VLFeat describes it.
+
     Examples
     --------
     >>> from sktexton import TextonEmbedding

@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -37,13 +38,12 @@ class Column:
                 is_in_range |= self._within(choice)
             elif not isinstance(choice, str | Real | np.bool_ | None):
                 raise ValueError(f"where takes a value, a list or a slice; got {choice!r}.")
-            elif _is_number(choice) and self._has_numbers():
-                is_in_range |= self._within(slice(choice, choice))
-            elif (key := _key(choice)) is None or key in self._positions:
-                is_wanted[-1 if key is None else self._positions[key]] = True
-            else:  # 12 is also "$12.00", if the column is one of numbers.
-                with suppress(ValueError):
-                    is_in_range |= self._within(slice(choice, choice))
+            else:
+                if (key := _key(choice)) is None or key in self._positions:
+                    is_wanted[-1 if key is None else self._positions[key]] = True
+                if key is not None and self._are_amounts:  # 12.5 is also "$12.50".
+                    with suppress(ValueError):
+                        is_in_range |= self._within(slice(choice, choice))
         return is_wanted[self.codes] | is_in_range
 
     @cached_property
@@ -59,11 +59,13 @@ class Column:
             raise ValueError(f"{self.heading!r} holds no numbers, but {self.values[0]!r}.")
         return np.array([values.get(cell, math.nan) for cell in self._cells], float)
 
-    def _has_numbers(self) -> bool:
-        try:
-            return self.numbers is not None
-        except ValueError:
-            return False
+    @cached_property
+    def _are_amounts(self) -> bool:
+        """Tell whether the values are numbers. Codes such as 007, or long barcodes, are not."""
+        with suppress(ValueError):
+            is_code = (re.fullmatch(r"0\d+|\d{15,}", str(value)) for value in self.values)
+            return not np.isnan(self.numbers).all() and not any(is_code)
+        return False
 
     def _within(self, bounds: slice) -> np.ndarray:
         ends = bounds.start, bounds.stop

@@ -8,9 +8,10 @@ from typing import NamedTuple
 NUMBER = re.compile(
     r"(?P<sign>[-+]?)\s*(?P<before>[^\d\s.,+-]*)\s*(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?P<power>[eE][-+]?\d+)?"
-    r"(?:[.,]-+)?\s*(?P<after>[^\d\s.,]*)\.?"
+    r"(?:[.,/]-+)?\s*(?P<after>[^\d\s.,]*)\.?"
 )
 GROUPED = re.compile(r"\d*|[1-9]\d{0,2}(\D\d{2,3})*\D\d{3}")  # Indian lakhs have groups of two.
+SIGNS = {"EUR": "€", "USD": "$", "GBP": "£"}
 CURRENCY = re.compile(r"[A-Z]{3}|kr|Kč|Ft|Fr|Rp|Rs|RM|R|zł|lei|円|元")
 
 
@@ -24,7 +25,7 @@ def read_numbers(cells: Iterable[str]) -> dict[str, float]:
 
     ``1,299`` can be read two ways. The other cells settle that, if they agree on a decimal mark.
     """
-    typed = {cell: _typed(cell) for cell in cells if re.search(r"\d", cell)}
+    typed = {cell: _typed(cell) for cell in cells if re.search(r"\d", cell) and cell != "#DIV/0!"}
     # A bare number may stand beside prices, but beside "2 kg" or "1.2k" it could mean anything.
     units = {each.unit: cell for cell, each in typed.items()}
     if len(units) > 1 + ("" in units and any(map(_is_currency, units))):
@@ -55,7 +56,8 @@ def _typed(cell: str) -> Typed:
                 readings[mark] = float(f"{sign}{digits}.{fraction}0{parts['power'] or ''}")
     if not (parts and readings) or set("()<>") & set(text):
         raise ValueError(f"{cell!r} is not one number")
-    return Typed(parts["before"] + parts["after"], readings)
+    unit = parts["before"] + parts["after"]
+    return Typed(SIGNS.get(unit.upper(), unit), readings)
 
 
 def _is_currency(unit: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,7 @@ def as_attributes(rows: Any, n_ids: int) -> list[dict[str, Any]]:
     checked: list[dict[str, Any]] = [{} for _ in rows]
     for row, kept in zip(rows, checked, strict=True):
         for name, given in row.items():
-            value = given.item() if isinstance(given, np.generic) else given
+            value = _as_plain(given)
             is_infinite = isinstance(value, float) and math.isinf(value)
             if (
                 not isinstance(name, str)
@@ -47,6 +48,15 @@ def as_attributes(rows: Any, n_ids: int) -> list[dict[str, Any]]:
             if value is not None and not (isinstance(value, float) and math.isnan(value)):
                 kept[name] = value
     return checked
+
+
+def _as_plain(value: Any) -> Any:
+    """Take what NumPy, pandas and databases give for a number or a blank."""
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
 def set_attributes(store: Store, ids: list[str], rows: list[dict[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 // The large view. The address's fragment names the picture that is open beside the query, or the
 // first of its set. Both sides zoom and pan together.
 import { $, $$, say } from "./dom.js";
+import { poll } from "./page.js";
 
 const MOST_MAGNIFIED = 4; // Screen pixels to one of the picture's.
 const LARGE_SIDE = 1600; // Past this, a side takes the picture at full size.
@@ -20,6 +21,10 @@ function figureOf(card) {
   figure.dataset.url = card.dataset.url;
   const image = Object.assign($("img", figure), { loading: "eager", draggable: false });
   image.src = `${card.dataset.url}&large=1`;
+  image.onerror = () => {
+    say("That picture has changed, or is no longer in the folder.");
+    poll();
+  };
   if (card.dataset.size) figure.dataset.size = card.dataset.size;
   else image.onload = () => layOut((figure.dataset.size ??= `${image.naturalWidth} ${image.naturalHeight}`));
   return figure;
