@@ -59,8 +59,8 @@ def opened(browser, link):
     with browser.new_context(permissions=permissions) as context:
         page, faults = context.new_page(), []
         page.set_default_navigation_timeout(PATIENCE)
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda alert: faults.append(alert))
         ours = link.partition("/?")[0], "data:"
         page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent))
         page.goto(link)
@@ -146,8 +146,9 @@ def test_a_dropped_or_pasted_photo(page, pictures, way):
     script = """([way, name, bytes]) => {
         const files = new DataTransfer();
         files.items.add(new File([new Uint8Array(bytes)], name));
-        const options = {dataTransfer: files, clipboardData: files, bubbles: true};
-        document.body.dispatchEvent(new (way == "drop" ? DragEvent : ClipboardEvent)(way, options));
+        const event = new Event(way, {bubbles: true});
+        Object.assign(event, {dataTransfer: files, clipboardData: files});
+        document.body.dispatchEvent(event);
     }"""
     page.evaluate(script, [way, "notes.txt", list(b"notes")])
     expect(page.get_by_role("status")).to_contain_text("'notes.txt': the file is not an image")
@@ -168,7 +169,7 @@ def test_ignore_colour_open_large_copy_and_download(page, pictures):
     page.locator("dialog").get_by_text("Copy path").click()
     expect(page.get_by_role("status")).to_contain_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == str(pictures / names[1])
-    page.go_back()
+    page.evaluate("history.back()")
     expect(page.locator("dialog")).to_be_hidden()
     with page.expect_download() as download:
         page.get_by_text("Download CSV").click()
@@ -208,8 +209,9 @@ def test_every_view_fits_a_phone_and_has_a_dark_form(page):
             page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator(sign).first).to_be_visible(timeout=PATIENCE)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    page.emulate_media(color_scheme="dark")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 20, 23)")
+    if not FIREFOX:  # Playwright cannot ask a stock build for it.
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(20, 20, 23)")
 
 
 def test_skipped_files_are_listed_and_new_ones_picked_up(page, pictures):
@@ -226,7 +228,7 @@ def test_skipped_files_are_listed_and_new_ones_picked_up(page, pictures):
 def test_marks_in_a_row_a_double_click_and_the_csv_of_what_is_shown(page):
     search_by(page, "08.png")
     first = listed(page)
-    page.get_by_label(f"More like this: {first[0]}").dblclick(delay=200)
+    page.get_by_label(f"More like this: {first[0]}").dblclick(delay=0 if FIREFOX else 200)
     for _ in range(2):
         page.get_by_label(f"Less like this: {listed(page)[-1]}").click()
     shown = listed(page, "#hits")
