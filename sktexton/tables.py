@@ -226,13 +226,13 @@ def _parse(text: str, find: _Finder) -> Table:
     return Table(rows[top].cells, rows[top + 1 :], column, find, rows[top].n_written)
 
 
-def _name_column(text: str, find: _Finder) -> tuple[str, int]:
+def _name_column(text: str, find: _Finder, n_rows: int | None = N_SAMPLED) -> tuple[str, int]:
     """Return the delimiter, and the column that names most. Row numbers can name some too."""
     columns: dict[tuple[str, int], list[tuple[str, ...]]] = {}
     merits = {}
     for delimiter in ",;\t|":
         try:
-            rows = _padded(islice(_rows(text, delimiter), N_SAMPLED))
+            rows = _padded(islice(_rows(text, delimiter), n_rows))
         except csv.Error:
             continue
         for i, cells in enumerate(zip(*(row.cells for row in rows), strict=True)):
@@ -241,6 +241,8 @@ def _name_column(text: str, find: _Finder) -> tuple[str, int]:
             is_headed = not FILE_HEADINGS.isdisjoint(map(plain, cells[:20]))
             if n_named := len(set(found) - {()}):
                 merits[delimiter, i] = is_headed, are_files, n_named
+    if not merits and n_rows and text.count("\n") > n_rows:  # Few of its rows may have a picture.
+        return _name_column(text, find, None)
     if not merits:
         raise ValueError(
             "it names no image of the folder; save it as CSV UTF-8, with paths from there"

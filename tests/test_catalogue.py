@@ -137,6 +137,11 @@ def test_a_sheet_with_a_title_codes_a_related_product_and_stray_notes(index, tab
     assert ids(index.search([samples[0][9]], where={"code": "7"})) == ["2/11.png"]
 
 
+def test_a_long_sheet_in_which_few_rows_have_a_picture(index, table):
+    table.write_text("sku,kind\n" + "".join(f"A{i},x\n" for i in range(3000)) + "10,y")
+    assert index.attributes(["2/10.png"]) == [{"sku": "10", "kind": "y", "folder": "2"}]
+
+
 def test_bad_filters_are_named(index, samples):
     for options, cause in [
         ({"where": {"colour": "red"}}, "no column 'colour'.*'product', 'price', 'note', 'folder'"),

@@ -17,7 +17,7 @@ from sklearn.neighbors import NearestNeighbors
 from test_index import posix_only, sql
 
 from sktexton import GraphReRanker, ImageIndex, Retriever, TextonEmbedding
-from sktexton.images._pillow import JpegFile
+from sktexton.images._jpeg import JpegFile
 from sktexton.index import IndexBusyError, IndexFileError, PartialIndexWarning
 from sktexton.index.searching.search import Search
 from sktexton.index.storage import segments

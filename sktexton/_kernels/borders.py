@@ -10,7 +10,7 @@ from . import kernel
 
 N_ROUNDS = 3  # Borders within borders.
 PLAIN = 4.0  # The most that a border's pixels stray from its colour, as a root mean square.
-SAME_COLOR = 12.0
+SAME_COLOR = 12.0  # Grey levels, within which two lines count as one colour.
 RINGING = 7  # Lines before an edge that JPEG may disturb.
 EDGE_HEIGHT, EDGE_LENGTH = 0.4, 0.45  # Shares of the rise within those lines, and of the side.
 INSET = 1.5  # Pixels beside a border are mixed with it.

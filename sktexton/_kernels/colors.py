@@ -4,7 +4,7 @@ import numpy as np
 
 from . import kernel
 
-N_LEVELS = 4
+N_LEVELS = 4  # Of each channel.
 N_COLORS = N_LEVELS**3
 STEP = 7  # Pixels between samples.
 

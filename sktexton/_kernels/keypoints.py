@@ -7,9 +7,9 @@ from . import kernel, summing_kernel
 
 N_LEVELS = 3  # To an octave.
 SIGMA = 1.4  # The blur of each octave's first level.
-FAINTEST = float32(0.7)  # In grey levels.
+FAINTEST = float32(0.7)  # The weakest peak that is a keypoint, in grey levels.
 EDGE_RATIO = 12.0  # A blob that is this much more curved one way than the other is an edge.
-MARGIN = 3
+MARGIN = 3  # Pixels at the edge, where no keypoint is sought.
 
 
 @kernel

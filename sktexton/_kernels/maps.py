@@ -10,7 +10,7 @@ from . import kernel, summing_kernel
 STRIP = 1024  # Pixels handled at a time, so that their gradients stay in the fastest cache.
 BAND = 64 * STRIP  # Pixels whose channels are parted at a time.
 STEPS = 4096  # Of the squared cosine, in the table of orientation bins.
-UNSURE = 255
+UNSURE = 255  # Marks a step of that table that lies in two bins.
 
 
 @kernel

@@ -8,8 +8,9 @@ from .keypoints import N_LEVELS, SIGMA
 
 SIDE = 18  # Samples, of which the inner 16 have gradients.
 FACING_STEP, PATCH_STEP = 0.5, 0.7  # Between samples, in units of the blob's sigma.
+# Bins of orientation. As in SIFT, a second peak of this share of the first gives another point.
 N_ANGLES, SECOND_PEAK = 32, 0.8
-N_VALUES = 4 * 4 * 8
+N_VALUES = 4 * 4 * 8  # Cells each way, and directions in each.
 
 _PLACES = np.arange(16) - 7.5
 # The share of each row of samples in each row of cells, fading towards the rim.

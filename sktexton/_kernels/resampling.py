@@ -5,7 +5,7 @@ from numpy import float32
 
 from . import kernel, summing_kernel
 
-LOBES, STEPS = 3, 256
+LOBES, STEPS = 3, 256  # Of the Lanczos filter, and of its table in each lobe.
 _OFFSETS = np.arange(LOBES * STEPS + 1) / STEPS
 LANCZOS = (np.sinc(_OFFSETS) * np.sinc(_OFFSETS / LOBES)).astype(float32)
 

@@ -17,6 +17,7 @@ from .._kernels.projection import project
 from .._threads import serial_blas
 from .._validation import check_flag, check_integer, check_number, check_seed
 
+# These were tuned on the stored images of Corel-10k, Wang, DTD-10 and Batik300.
 # The mean is trusted as if this many rows lay at the origin. A part of it always stays, or else a
 # collection of near-copies would be left with nothing but its noise.
 PRIOR_ROWS, CENTRING = 40, 0.75
@@ -25,11 +26,11 @@ ROWS_A_NEIGHBOR = 18  # In a smaller collection, a row's neighbours need not be 
 # nearest's. Rows in small, tight groups are then not tied to rows outside them.
 NEARNESS = 0.5, 0.75
 MUTUAL = 0.6  # The share of a tie that needs both rows to choose each other.
-RIDGE = 0.25
+RIDGE = 0.25  # The penalty of the regression that finds the directions of a neighbourhood.
 # Among short vectors, neighbours only confirm the few directions that found them, so ties have half
 # their strength at this length. Tuned on the roots of MTH and MTCD, and on DINOv2's vectors.
 SHORT_VECTORS = 400
-THREADED_ROWS = 3000
+THREADED_ROWS = 3000  # From so many on, BLAS may use threads.
 HALF = 0.55  # Where in the output the components' energy has fallen to a half.
 
 

@@ -12,6 +12,7 @@ from .layout import rough_layout, whole_layouts
 from .overlay import refined
 
 SIDE = 1600  # Of the pictures as they are compared.
+# These were set by eye, on a captioned copy of a Wang photo.
 BLUR = 1.2  # In pixels of the coarser picture. It hides resampling, and most compression.
 FAINT, PLAIN = 8, 28  # The levels of difference over which a place goes from unmarked to marked.
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..images import ImageSource, Picture, exact_digest, facts_of
 
-SIDE = 8
+SIDE = 8  # Of the thumbnail.
 LAYOUT = np.dtype(
     [("size", "<u4", 2), ("thumbnail", "u1", (SIDE, SIDE, 3)), ("n_tags", "u1"), ("exact", "V16")]
 )

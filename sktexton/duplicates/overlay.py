@@ -14,7 +14,7 @@ from ..matching import corners_of, transform
 from .layout import Layout
 
 TILE = 512  # Large pictures are compared a tile at a time, which bounds the memory.
-N_SAMPLE_TILES = 5
+N_SAMPLE_TILES = 5  # They stand for the whole in a quick comparison.
 # The sizes at which a rough layout is refined, the steps at each, and the pixels that are used.
 REFINING_SIDES, N_STEPS, N_SAMPLES = (400, 1600), 4, 20_000
 Box = tuple[int, int, int, int]

@@ -1,16 +1,18 @@
 """A folder's table. The user's CSV stays the truth, so the index keeps only its path."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ..tables import read_attributes
-from ._results import Note
+from ._results import Note, UpdateReport
 from .storage import files
+from .storage.connection import transaction
 from .storage.store import Store
 
 
 def remembered_table(store: Store, folder: Path) -> Path | None:
-    with store.parsing("a setting"):
+    with transaction(store), store.parsing("a setting"):
         return (path := store.get("table")) and folder / path
 
 
@@ -30,15 +32,23 @@ def stamp_of(table: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def table_notes(store: Store, folder: Path, table: Path) -> list[Note]:
-    """Tell of rows without pictures, and of pictures without rows."""
-    stamp_of(table)
-    names = list(map(os.fsdecode, files.names_by_image(store)[1]))
-    _, rows, absent = read_attributes(table, folder, names)
-    return [
-        *(Note(folder / name, f"it is in {table.name}, but not in the folder") for name in absent),
-        *(
-            Note(folder / name, f"it has no row in {table.name}")
-            for name in sorted({*names} - {*rows})
-        ),
-    ]
+def with_table_notes(
+    report: UpdateReport, store: Store, folder: Path, shown: Path, given: Path | None
+) -> UpdateReport:
+    """Tell of rows without pictures, and of pictures without rows. A given table must be usable."""
+    if (table := given or remembered_table(store, folder)) is None:
+        return report
+    with transaction(store):
+        names = list(map(os.fsdecode, files.names_by_image(store)[1]))
+    try:
+        stamp_of(table)
+        _, rows, absent = read_attributes(table, folder, names)
+    except (OSError, ValueError) as error:
+        if given:
+            raise
+        notes = [Note(table, f"{error} Mend it, or forget it by `sktexton index --reset-table`")]
+    else:
+        texts = dict.fromkeys(absent, f"it is in {table.name}, but not in the folder")
+        texts |= dict.fromkeys(sorted({*names} - {*rows}), f"it has no row in {table.name}")
+        notes = [Note(shown / name, text) for name, text in texts.items()]
+    return replace(report, notes=report.notes + notes)

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,8 +22,8 @@ from ._errors import (
 )
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
 from ._recipe import Choice, Method
-from ._results import DuplicateSet, Hit, Hits, Item, Note, Status, Tag, UpdateReport
-from ._table import remember_table, remembered_table, table_notes
+from ._results import DuplicateSet, Hit, Hits, Item, Status, Tag, UpdateReport
+from ._table import remember_table, remembered_table, with_table_notes
 from .searching.attributes import Attributes, Where
 from .searching.duplicates import Content, contents_of, held_already, sets_among
 from .searching.groups import groups_of
@@ -173,24 +172,25 @@ class ImageIndex:
                 check_kind(store, has_folder=True)
                 remembered = [] if reset_exclude else store.get("exclude", [])
                 exclude = list(dict.fromkeys([*remembered, *self.exclude]))
-                update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
-                update.run(self._choice)
-                report = update.report(shown)
-                store.claim(WAIT_SECONDS)
                 if reset_table:
                     remember_table(store, self._root, None)
-                report = self._with_table_notes(store, report)
+                update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
+                update.run(self._choice)
+                report = with_table_notes(
+                    update.report(shown), store, self._root, shown, self.table
+                )
                 if self.table is not None:  # Only now is it known to be usable.
+                    store.claim(WAIT_SECONDS)
                     remember_table(store, self._root, self.table)
-                store.commit()
+                    store.commit()
                 return report
         except ReadOnlyError:
             if not (prune or reset_exclude or reset_table):
                 with suppress(EmptyIndexError):
                     arguments = self._choice, self.exclude, self.n_jobs
                     if found := report_if_unchanged(self._file, self._root, shown, *arguments):
-                        with self._file.reading() as store:
-                            return self._with_table_notes(store, found)
+                        with self._file.opened() as store:
+                            return with_table_notes(found, store, self._root, shown, self.table)
             raise
 
     def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
@@ -432,27 +432,9 @@ class ImageIndex:
         folder = self.folder
         return folder and path_in(folder, name, self._file.path)
 
-    def _table(self, store: Store) -> Path | None:
-        return self._root and (self.table or remembered_table(store, self._root))
-
     def _attributes(self, store: Store, snapshot: Snapshot) -> Attributes:
-        with transaction(store):
-            table = self._table(store)
+        table = self._root and (self.table or remembered_table(store, self._root))
         return snapshot.attributes(self._root, table)
-
-    def _with_table_notes(self, store: Store, report: UpdateReport) -> UpdateReport:
-        table, shown = self._table(store), self.folder
-        if table is None or shown is None:
-            return report
-        try:
-            notes = table_notes(store, shown, table)
-        except (OSError, ValueError) as error:
-            if self.table is not None:
-                raise
-            notes = [
-                Note(table, f"{error} Mend it, or forget it by `sktexton index --reset-table`")
-            ]
-        return replace(report, notes=report.notes + notes)
 
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:

@@ -19,9 +19,9 @@ from ..images import read_only
 
 HISTOGRAM_METRICS = "chi2", "intersection"
 OWN_METRICS = "weighted_l1", "modified_canberra", "cosine", *HISTOGRAM_METRICS, "precomputed"
-TILE_QUERIES = 512
+# Distances are estimated a tile at a time: so many queries, against at most so many stored rows.
+TILE_QUERIES, TILE_STORED = 512, 4096
 TILE_ESTIMATES = 192_000  # They stay in the cache between being made and being read.
-TILE_STORED = 4096
 THREAD_QUERIES = 64  # With fewer for each, threads share out the stored rows instead.
 EPSILON = float(np.finfo(np.float32).eps)
 

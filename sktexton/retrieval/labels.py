@@ -14,7 +14,7 @@ from ._base import BATCH_SIZE, Hits, ReRanker, class_codes, promote, promoted
 from .retriever import Retriever
 from .scoring import leak
 
-FEW_VOTERS = 200
+FEW_VOTERS = 200  # With so many, the kernel has half its usual sharpness.
 # Turns scores into probabilities. Tuned on the stored images of Corel-10k, Wang and DTD-10.
 SHARPNESS = 1.7
 CHANCE_COPIES, CHANCE_SHARE = 4, 0.2  # Held-out queries may hold so many copies of stored ones.

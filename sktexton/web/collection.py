@@ -66,7 +66,7 @@ class Collection:
                 self._groupings[kind] = state, job
         if job.is_running or job.error:
             return job, None
-        return job, groupings.still_true(job.result, kind, self.catalog.unchanged)
+        return job, groupings.still_true(job.result, kind, self.catalog)
 
     def find(self, key: str) -> Item | Upload:
         if key.startswith("photo-"):

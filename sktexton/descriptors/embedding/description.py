@@ -17,13 +17,13 @@ from ..._kernels.responses import cell_responses, halve
 from ..._kernels.windows import N_FEATURES, N_PATTERN, pattern_tiles, window_tiles
 from ...images import Picture, read_only, turned
 
-N_PIXELS = 160 * 106
+N_PIXELS = 160 * 106  # The working area at a scale of 1.
 # Finer scales tell photos and materials apart, and coarser ones hide how a file was saved. These
 # three were tuned on the stored images of Corel-10k, Wang, DTD-10 and Batik300 from mixed sources.
 SCALES = 0.5, 2
 ROOT_OFFSET = 0.1  # In codes. A plain root would magnify the noise in the smallest values.
-POOLED_PATTERN_GAIN = 1.5
-MIN_SIDE, MIN_WORKING_SIDE = 4, 14
+POOLED_PATTERN_GAIN = 1.5  # The pattern's weight in a pooled description, over that in BLOCKS.
+MIN_SIDE, MIN_WORKING_SIDE = 4, 14  # Of an image, and of a thin one once it is resampled.
 # Detail finer than this many working pixels is dropped: it tells how a file was saved, not what
 # it shows. The filters do better on the finer grid all the same.
 DETAIL = 1.9
@@ -41,7 +41,7 @@ BLOCKS = {
     "large": Block(56, N_FEATURES, 1.0),
     "pattern": Block(64, N_PATTERN, 0.75),  # It stays last: ignoring colour keeps it alone.
 }
-COLOR_WEIGHT = 0.25
+COLOR_WEIGHT = 0.25  # Of the colour histogram, beside those of the blocks.
 _LENGTHS = [N_COLORS, *(block.n_textons * block.n_features for block in BLOCKS.values())]
 N_CODES = sum(_LENGTHS)
 _STARTS = np.cumsum(_LENGTHS[:-1])
@@ -52,10 +52,10 @@ _CODE_WEIGHTS = np.repeat(np.array([COLOR_WEIGHT / 127, *_WEIGHTS], np.float32),
 class Vocabulary(NamedTuple):
     """One block's textons, as `sum_by_texton` and `residuals` take them."""
 
-    scoring: np.ndarray
-    textons: np.ndarray
-    whitening: np.ndarray
-    damping: np.ndarray
+    scoring: np.ndarray  # Gives a window a score for each texton, the higher the nearer.
+    textons: np.ndarray  # The centres of k-means clusters of windows.
+    whitening: np.ndarray  # Gives the features one variance.
+    damping: np.ndarray  # For each texton, it shrinks what saving a file again tends to change.
 
     def describe(self, tiles: np.ndarray) -> np.ndarray:
         return residuals(sum_by_texton(tiles, self.scoring), *self[1:])

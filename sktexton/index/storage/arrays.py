@@ -10,7 +10,7 @@ import numpy as np
 from .store import Store, check, checksum
 
 BLOCK_IMAGES = 256  # Rows are stored in blocks of ids, so that one more image rewrites little.
-N_NEIGHBORS = 30
+N_NEIGHBORS = 30  # Of each image in the stored graph: all that `GraphReRanker` uses.
 COLOR, PATTERN = "color", "pattern"  # The views.
 
 

@@ -15,7 +15,7 @@ from . import features
 from .store import Store, check, checksum
 
 MOST_WAITING, MOST_WAITING_IN_UPDATE = 256, 4096  # Images that are in no segment.
-END = 2**62
+END = 2**62  # Past any serial number.
 
 
 def extend(store: Store, is_final: bool = True) -> None:
