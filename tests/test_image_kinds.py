@@ -135,7 +135,8 @@ LINEAR = np.where(RGB > 10, ((RGB / 255 + 0.055) / 1.055) ** 2.4, RGB / 255 / 12
 
 @pytest.mark.parametrize("space", ["rgb", "gray"])
 def test_linear_profiles_on_every_kind_of_file(space):
-    profile = imagecodecs.cms_profile(space, gamma=1.0, **SRGB)
+    colors = SRGB if space == "rgb" else {"whitepoint": SRGB["whitepoint"]}
+    profile = imagecodecs.cms_profile(space, gamma=1.0, **colors)
     profile = profile.replace(
         "RGB built-in".encode("utf-16-be"), "Linear sRGB ".encode("utf-16-be")
     )

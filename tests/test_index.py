@@ -332,11 +332,10 @@ def test_bad_files_are_reported_each_time_and_read_once(index, folder, tried):
     assert len(index.vectors()[0]) == 24
 
 
-def test_heic_names_its_extra_and_works_once_it_is_there(index, folder, monkeypatch):
+def test_heic_names_its_extra_and_works_once_it_is_there(index, folder, monkeypatch, heif_writer):
     Image.new("RGB", (64, 64)).save(folder / "phone.HEIC")
     with monkeypatch.context() as without:
-        without.delitem(Image.OPEN, "HEIF")
-        without.setattr(Image, "ID", [name for name in Image.ID if name != "HEIF"])
+        without.setitem(sys.modules, "pillow_heif", None)
         assert "sktexton[heic]" in reasons(index.update())["phone.HEIC"]
     assert counts(index.update()) == (1, 0, 0, 24)
 

@@ -78,7 +78,7 @@ def test_each_state_of_an_update_searches_what_it_says(folder, monkeypatch, samp
 
 
 def test_a_search_that_a_writer_overtakes_starts_again(store, samples, monkeypatch):
-    run, calls = Search.run, []
+    run, calls = Search.hits, []
 
     def replace_and_run(*arguments):
         if not calls:
@@ -86,7 +86,7 @@ def test_a_search_that_a_writer_overtakes_starts_again(store, samples, monkeypat
         calls.append(1)
         return run(*arguments)
 
-    monkeypatch.setattr(Search, "run", replace_and_run)
+    monkeypatch.setattr(Search, "hits", replace_and_run)
     hit = store.search([samples[0][72]])[0]
     assert (hit.id, bool(hit.match), len(calls)) == ("c", True, 2)
 

@@ -210,7 +210,7 @@ def test_chance_evidence_leaves_the_look_alikes_in_order(tmp_path, samples, monk
 
 def test_a_grid_search_over_matching(photos):
     images, labels = [*photos.values(), *map(by_phone, photos.values())], [*range(8)] * 2
-    grid, folds = {"describe__color": [True, False]}, [(range(8), range(8, 16))]
+    grid, folds = {"describe__color": [True, False]}, [np.split(np.arange(16), 2)]
     pipeline, scorer = make_retrieval_pipeline(refine="match"), precision_at_r_scorer(1)
     search = GridSearchCV(pipeline, grid, scoring=scorer, cv=folds).fit(images, labels)
     assert search.cv_results_["mean_test_score"].tolist() == [1, 1]

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils import Tags, check_consistent_length, column_or_1d, gen_batches, get_tags
+from sklearn.utils import (
+    Tags,
+    assert_all_finite,
+    check_consistent_length,
+    column_or_1d,
+    gen_batches,
+    get_tags,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -194,6 +201,7 @@ def _classes_of(labels: np.ndarray) -> np.ndarray:
     if len(known) < len(labels):
         known = np.array(known.tolist())  # Whole numbers beside a None are objects until here.
     classes = np.unique(known)
+    assert_all_finite(classes, input_name="y")
     # A catalogue may have one photo of each label, which scikit-learn would take for regression.
     check_classification_targets(np.repeat(classes, 3))
     return classes
