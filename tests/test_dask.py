@@ -20,7 +20,8 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 
 
 # From 1.10 on, a search gives joblib an object of its own, which is left with one worker alone.
-CAN_OUTLIVE_A_WORKER = parse_version(sklearn.__version__) < parse_version("1.10")
+IS_BEFORE_1_10 = parse_version(sklearn.__version__) < parse_version("1.10")
+KILLS_IN_A_SEARCH = [False, True] if IS_BEFORE_1_10 else [False]
 
 
 class WatchedPath:
@@ -73,12 +74,7 @@ def test_an_index_is_described_on_the_workers(paths, tmp_path, monkeypatch):
     assert_array_equal(ImageIndex(tmp_path).vectors()[1], expected.vectors()[1])
 
 
-@pytest.mark.parametrize(
-    "paths",
-    [False, True][: 1 + CAN_OUTLIVE_A_WORKER],
-    ids=["healthy", "one killed"][: 1 + CAN_OUTLIVE_A_WORKER],
-    indirect=True,
-)
+@pytest.mark.parametrize("paths", KILLS_IN_A_SEARCH, indirect=True)
 def test_grid_search(paths, samples):
     # Plain lists, since joblib leaves an array with one worker alone, and it would die with it.
     labels = samples[1].tolist()

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 from skimage import data
 
-from sktexton import ImageIndex, make_retrieval_pipeline
+from sktexton import ImageIndex, make_retrieval_pipeline, read_image
 from sktexton.cli import main
 from sktexton.duplicates import pairs
 from sktexton.index.searching import duplicates
@@ -96,11 +96,11 @@ def test_the_original_is_first_and_says_why(tmp_path, name, change, difference, 
     assert reason in found.reason
 
 
-def test_metadata_transparency_depth_and_a_heic_win(tmp_path):
+def test_metadata_transparency_depth_and_a_heic_win(tmp_path, heif_writer):
     CAT.save(tmp_path / "camera.jpg", quality=85, exif=exif())
     Image.open(tmp_path / "camera.jpg").save(tmp_path / "a.jpg", quality=98)
     COFFEE.save(tmp_path / "phone.heic", quality=60)
-    Image.open(tmp_path / "phone.heic").save(tmp_path / "b.jpg", quality=95)
+    Image.fromarray(read_image(tmp_path / "phone.heic")).save(tmp_path / "b.jpg", quality=95)
     cutout = Image.fromarray(data.astronaut()[::2, ::2]).convert("RGBA")
     cutout.paste((255, 255, 255, 0), (0, 0, 80, 256))
     cutout.save(tmp_path / "cutout.png"), cutout.convert("RGB").save(tmp_path / "c.png")
