@@ -21,7 +21,7 @@ VOTE_WIDTH = 0.12  # A hit's vote falls to 1/e where its score is this much unde
 # a stranger. Keypoint evidence takes a little off that distance.
 STRANGER_DISTANCE, STRANGER_WIDTH, EVIDENCE_WEIGHT = 0.5, 0.04, 0.08
 MATCH_CONFIDENCE = 0.98  # About how often a match is right.
-LEAST_CONFIDENCE = 0.7  # For a label.
+LEAST_CONFIDENCE = 0.67  # For a label.
 
 
 def tag_picture(search: Search, source: Any, heading: str) -> Tag:
