@@ -65,6 +65,7 @@ def test_none_is_left_out():
     assert names == {*RUNS, "alterations", "designs"}
 
 
+@pytest.mark.skipif("SKTEXTON_BENCHMARKS" not in os.environ, reason="run .ci/benchmarks")
 @pytest.mark.skipif(os.name != "posix", reason="the benchmarks need Linux or macOS")
 @pytest.mark.parametrize("name", RUNS)
 def test_an_example_runs_to_its_end(sets, name):
