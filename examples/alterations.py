@@ -137,6 +137,14 @@ def in_hand(front, scene, side, rng):
     return jpeg(photo.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1.5))), 75)
 
 
+def shrunk(image, rng):
+    return ImageOps.scale(image, rng.uniform(0.35, 0.9), int(rng.integers(6)))  # By any filter.
+
+
+def quality(rng, lowest, highest):
+    return {"quality": int(rng.integers(lowest, highest))}
+
+
 QUERIES = {
     "Small JPEG": lambda image, rng: jpeg(image, 40, 2 / 3),
     "Mirrored": lambda image, rng: ImageOps.mirror(image),
@@ -147,12 +155,12 @@ QUERIES = {
     "In a scene": in_a_scene,
     "Phone": phone,
 }
-COPIES = [
-    lambda image, rng: jpeg(image, 85, rng.uniform(0.5, 0.9)),
-    lambda image, rng: jpeg(image, 40),
-    lambda image, rng: image.rotate(90 * int(rng.integers(1, 4)), expand=True),
-    QUERIES["Mirrored"],
-    lambda image, rng: image.convert("L"),
-    border,
-    lambda image, rng: part(image, 0.85, rng),
-]
+# Each gives the picture of a spare copy, and the name and options that it is saved with.
+COPIES = {
+    "smaller JPEG": lambda image, rng: (shrunk(image, rng), "jpg", quality(rng, 60, 95)),
+    "more compressed JPEG": lambda image, rng: (image, "jpg", quality(rng, 30, 75)),
+    "PNG of its pixels": lambda image, rng: (image, "png", {}),
+    "smaller PNG": lambda image, rng: (shrunk(image, rng), "png", {}),
+    "WebP": lambda image, rng: (image, "webp", quality(rng, 50, 80)),
+    "smaller WebP": lambda image, rng: (shrunk(image, rng), "webp", quality(rng, 60, 90)),
+}

@@ -1,4 +1,4 @@
-"""Measure the search for duplicates: what it finds, what it puts first, and what it costs.
+"""Measure the search for duplicates: what it finds, what it must not list, and what it costs.
 
 Usage: python examples/benchmark_duplicates.py DATA_FOLDER [SECTION ...] [--scale SHARE]
 
@@ -6,82 +6,106 @@ The copies are made here, from real pictures. It needs Linux or macOS.
 """
 
 import argparse
-import io
+import math
 import shutil
 import tempfile
-import time
-from collections import Counter
-from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from alterations import COPIES, jpeg, open_rgb
+from alterations import COPIES, jpeg, open_rgb, part, quality, shrunk
 from benchmark import in_new_process
-from PIL import Image, ImageFilter, ImageOps
+from benchmark_index import make_folder, processor_seconds
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from sktexton import ImageIndex
-from sktexton.datasets import load_batik300, load_wang
 
-# Each is saved as a PNG, or as a JPEG of this quality.
-WORSE = {
-    "blurred": (lambda image: image.filter(ImageFilter.GaussianBlur(1.5)), None),
-    "enlarged": (lambda image: ImageOps.scale(image, 2), 85),
-    "shrunk and enlarged": (lambda image: ImageOps.scale(image.reduce(2), 2), None),
-    "sideways": (lambda image: image.rotate(90, expand=True), None),
-    "tilted": (lambda image: image.rotate(6, Image.BICUBIC, expand=True), None),
-    "with a margin": (lambda image: ImageOps.expand(image, 24, "white"), 97),
-    "as a PNG": (lambda image: image, None),
-    "at quality 98": (lambda image: image, 98),
-    "at quality 50": (lambda image: image, 50),
-    "smaller": (lambda image: ImageOps.scale(image, 0.6), 90),
+
+def grainy(image, rng, sigma):
+    return Image.fromarray(rng.normal(np.asarray(image), sigma).clip(0, 255).astype(np.uint8))
+
+
+def enlarged(image, rng):
+    return ImageOps.scale(image, rng.uniform(1.1, 3), int(rng.integers(6)))
+
+
+def marked(image, rng):
+    ImageDraw.Draw(image := image.copy()).text(np.divide(image.size, 2), "x", "red", font_size=12)
+    return shrunk(image, rng)
+
+
+# Neither these nor their originals are spare. Each is given as a copy is.
+EDITS = {
+    "enlarged PNG": lambda image, rng: (enlarged(image, rng), "png", {}),
+    "enlarged JPEG": lambda image, rng: (enlarged(image, rng), "jpg", quality(rng, 70, 98)),
+    "PNG of a copy": lambda image, rng: (jpeg(image, 95), "png", {}),
+    "blurred": lambda image, rng: (image.filter(ImageFilter.GaussianBlur(1)), "jpg", {}),
+    "cropped": lambda image, rng: (part(image, 0.95, rng), "jpg", {}),
+    "marked and smaller": lambda image, rng: (marked(image, rng), "jpg", {}),
 }
 
 
 def sets_in(folder, index_file=None):
-    index = ImageIndex(folder, index_file)
+    index = ImageIndex(folder, index_file, method="color_histogram")  # It plays no part.
     index.update()
     return index.duplicates()
 
 
-def originals(folder):
-    wang, batik = load_wang(folder / "wang").data, load_batik300(folder / "batik300").data
-    return list(map(Path, [*wang[::2], *batik]))
+def originals(folder, scale):
+    """Return about 200 real pictures, from those of the sets that are there."""
+    paths = sorted(folder.glob("wang/*.jpg"))[3::10] + sorted(folder.glob("batik300/*"))[3::12]
+    paths += sorted(folder.glob("things/*/queries/*"))[3::6]
+    paths += sorted(folder.glob("grocery/queries/*/*"))[3::8]
+    return paths[:: math.ceil(1 / scale)]
+
+
+def spare_in(scratch, paths, make):
+    """Put a changed picture beside each one. Return the sets, as the names of their pictures."""
+    rng, here = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=scratch))
+    for i, path in enumerate(paths):
+        shutil.copy(path, here / f"{i}.original.jpg")
+        image, suffix, options = make(open_rgb(path), rng)
+        image.save(here / f"{i}.changed.{suffix}", **options)
+    return [[path.stem for path in found] for found in sets_in(here)]
 
 
 def planted(folder, scratch, scale):
-    rng, paths = np.random.default_rng(0), originals(folder)
-    for i, path in enumerate(paths):
-        shutil.copy(path, scratch)
-        if i % 4 == 0:
-            copy = COPIES[i // 4 % len(COPIES)](open_rgb(path), rng)
-            copy.save(scratch / f"{path.stem}.copy.jpg", quality=90)
-    sets = [[path.name.split(".")[0] for path in found] for found in sets_in(scratch)]
-    n_found = sum(len(found) - len(set(found)) for found in sets)
-    mixed = [sorted(set(found)) for found in sets if len(set(found)) > 1]
-    print(f"Planted copies found: {n_found} of {len(paths[::4])}. Sets with others: {mixed}")
+    paths = originals(folder, scale)
+    right = [[f"{i}.original", f"{i}.changed"] for i in range(len(paths))]
+    for kind, make in COPIES.items():
+        sets = spare_in(scratch, paths, make)
+        wrong = [found for found in sets if found not in right]
+        print(f"{kind}: {len(sets) - len(wrong)} of {len(paths)} are spare. Other sets: {wrong}")
 
 
-def first(folder, scratch, scale, worse=WORSE):
-    kinds, paths = list(worse), originals(folder)[1::4]
-    for i, path in enumerate(paths):
-        change, quality = worse[kind := kinds[i % len(kinds)]]
-        shutil.copy(path, scratch / f"{i}.the original as it was taken.jpg")
-        change(open_rgb(path)).save(
-            scratch / f"{i}.{kind}.{'jpg' if quality else 'png'}", quality=quality
-        )
-    firsts = [found[0].name.split(".")[1] for found in sets_in(scratch)]
-    wrong = Counter(kind for kind in firsts if kind in worse)
-    n_right = len(firsts) - wrong.total()
-    print(
-        f"Of {len(paths)} pairs, {len(firsts)} are found, {n_right} with the original first. "
-        f"Beaten by: {dict(wrong)}"
-    )
+def edits(folder, scratch, scale):
+    paths = originals(folder, scale)
+    for kind, make in EDITS.items():
+        print(f"{kind}, {len(paths)} pairs. Sets: {spare_in(scratch, paths, make)}", flush=True)
 
 
-def converted(folder, scratch, scale):
-    """The copy is saved again as a JPEG, and that as a PNG, which hides that it lost anything."""
-    kinds = {f"quality {q}": (partial(jpeg, quality=q), None) for q in (50, 75, 85, 90, 95)}
-    first(folder, scratch, scale, kinds)
+def tripod(folder, scratch, scale):
+    """Two shots with no camera data, which differ only in their simulated sensor noise."""
+    rng, paths = np.random.default_rng(0), originals(folder, scale)[::2]
+    for sigma, (zoom, second_quality) in product((1, 2, 3), [(1, 92), (1, 75), (0.75, 85)]):
+        here = Path(tempfile.mkdtemp(dir=scratch))
+        for i, scene in enumerate(map(open_rgb, paths)):
+            grainy(scene, rng, sigma).save(here / f"{i} a.jpg", quality=92)
+            second = ImageOps.scale(grainy(scene, rng, sigma), zoom)
+            second.save(here / f"{i} b.jpg", quality=second_quality)
+        kind = f"Noise of {sigma}, the second at {zoom} times the size and quality {second_quality}"
+        print(f"{kind}: {len(sets_in(here))} of {len(paths)} pairs are sets", flush=True)
+
+
+def growth(folder, scratch, scale):
+    """Time it on blends of Wang's photos, of which one in 100 is a copy."""
+    photos = [np.asarray(open_rgb(path)) for path in sorted(folder.glob("wang/*.jpg"))]
+    for n_files in int(10_000 * scale), int(100_000 * scale):
+        (here := scratch / str(n_files)).mkdir()
+        make_folder(here, photos, n_files, np.random.default_rng(0))
+        (index := ImageIndex(here, method="color_histogram")).update()
+        sets, seconds = processor_seconds(index.duplicates)
+        print(f"{n_files} blends: {len(sets)} sets, {seconds:.1f} processor s", flush=True)
 
 
 def published(folder, scratch, scale):
@@ -103,22 +127,18 @@ def hard(folder, scratch, scale):
             Image.fromarray(np.where(is_dyed[..., None], dye, 240).astype(np.uint8)).save(
                 here / f"{i}.png"
             )
-        (index := ImageIndex(here)).update()
-        start = time.process_time()
-        n_sets = len(index.duplicates())
-        print(
-            f"{n_files} stripes and checks: {n_sets} sets, "
-            f"{time.process_time() - start:.1f} processor s",
-            flush=True,
-        )
+        (index := ImageIndex(here, method="color_histogram")).update()
+        sets, seconds = processor_seconds(index.duplicates)
+        print(f"{n_files} stripes and checks: {len(sets)} sets, {seconds:.1f} processor s")
 
 
 def large(folder, scratch, scale):
     size = tuple(int(side * scale**0.5) for side in (4000, 3000))
-    for i, path in enumerate(originals(folder)[:6]):
-        open_rgb(path).resize(size).save(file := io.BytesIO(), "JPEG", quality=92)
-        (scratch / f"{i}.jpg").write_bytes(file.getvalue())
-        COPIES[1 + i](open_rgb(file), np.random.default_rng(0)).save(scratch / f"{i} copy.jpg")
+    rng = np.random.default_rng(0)
+    for i, (path, make) in enumerate(zip(originals(folder, 1), COPIES.values(), strict=False)):
+        grainy(open_rgb(path).resize(size), rng, 4).save(scratch / f"{i}.jpg", quality=92)
+        image, suffix, options = make(open_rgb(scratch / f"{i}.jpg"), rng)
+        image.save(scratch / f"{i} copy.{suffix}", **options)
     ImageIndex(scratch).update()
     print(
         f"Six pairs of {np.prod(size) / 1e6:.0f} megapixels: "
@@ -130,7 +150,7 @@ def count_sets(folder):
     print(f"{len(ImageIndex(folder).duplicates())} sets", flush=True)
 
 
-SECTIONS = {f.__name__: f for f in (planted, first, converted, published, hard, large)}
+SECTIONS = {f.__name__: f for f in (planted, edits, tripod, published, growth, hard, large)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

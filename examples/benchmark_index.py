@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from alterations import COPIES
+from alterations import COPIES, open_rgb
 from benchmark import decode, in_new_process, python, race, row
 from PIL import Image
 
@@ -34,10 +34,11 @@ def make_folder(folder, photos, n_images, rng):
     for i in range(n_images):
         (subfolder := folder / str(i // 1000)).mkdir(exist_ok=True)
         if i % 100 != 1:
-            image = Image.fromarray(part() + part())
+            Image.fromarray(part() + part()).save(subfolder / f"{i}.jpg", quality=90)
         else:
-            image = COPIES[i // 100 % len(COPIES)](image, rng)
-        image.save(subfolder / f"{i}.jpg", quality=90)
+            make_copy = list(COPIES.values())[i // 100 % len(COPIES)]
+            image, suffix, options = make_copy(open_rgb(subfolder / f"{i - 1}.jpg"), rng)
+            image.save(subfolder / f"{i}.{suffix}", **options)
 
 
 def processor_seconds(job):

@@ -1,6 +1,7 @@
 """Figures on the real image sets. These run when SKTEXTON_DATA names their folder."""
 
 import io
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -130,10 +131,13 @@ def test_a_rejected_cloth_stays_away(batik):
     assert n_back <= 2
 
 
-def test_other_photos_of_a_cloth_are_not_duplicates(batik, tmp_path):
-    store = ImageIndex(None, tmp_path / "i.db")
-    store.add(batik[0][:120], list(batik[0][:120]))
-    assert store.duplicates() == []
+def test_copies_are_spare_and_other_photos_of_a_cloth_are_not(batik, tmp_path):
+    paths = [shutil.copy(path, tmp_path) for path in batik[0][:120]]
+    for path in paths[::6]:
+        Image.open(path).resize((96, 96)).save(f"{path}.copy.jpg")
+    (index := ImageIndex(tmp_path, method="tcm")).update()
+    expected = {(path, f"{path}.copy.jpg") for path in paths[::6]}
+    assert {tuple(map(str, found)) for found in index.duplicates()} == expected
 
 
 @pytest.mark.parametrize("n_stored", [30, 300])

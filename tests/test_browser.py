@@ -300,6 +300,7 @@ def test_the_large_view_zooms_pans_marks_and_shows_differences(page):
     page.get_by_label("Open large: small.jpg").click()
     page.get_by_label("Show differences").check()
     expect(page.locator(".overlay").first).to_have_js_property("naturalWidth", 512)
+    expect(page.get_by_text("No part differs plainly")).to_be_visible()
 
 
 def test_a_drag_that_just_ends_and_a_paste_after_a_tick(page):

@@ -1,14 +1,15 @@
-"""Nothing may be lost when only the first of each set is kept."""
+"""Nothing may be lost when only the first of each set is kept. These tests are of the pixels."""
 
 import csv
 import io
-import os
 import shutil
 
+import imagecodecs
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
+from scipy.ndimage import zoom
 from skimage import data
 
 from sktexton import ImageIndex, make_retrieval_pipeline, read_image
@@ -68,46 +69,146 @@ def recoloured(image, box):
     return image
 
 
-# The file's name and options, how it is made, how it differs, and why the original wins.
-COPIES = [
-    ("b.jpg", lambda im: im.reduce(2), "smaller", "more detail"),
-    ("b.jpg", lambda im: im.resize((720, 480)), "enlarged", "not enlarged"),
-    ("b.png", lambda im: im.reduce(2).resize((720, 480)), "enlarged", "not enlarged"),
-    ("b.png", lambda im: im.filter(ImageFilter.GaussianBlur(1.5)), "saved again", "more detail"),
-    ("b.png", lambda im: im, "saved again", ""),
-    ("b.jpg", lambda im: im, "saved again", "less compressed"),
-    ("b.webp", lambda im: im, "saved again", "less compressed"),
-    ("b.png", lambda im: im.rotate(90, expand=True), "turned", ""),
-    ("b.png", lambda im: im.rotate(8, Image.BICUBIC, expand=True), "tilted", "not tilted"),
-    ("b.jpg", ImageOps.mirror, "mirrored", "less compressed"),
-    ("b.png", lambda im: im.convert("L"), "grey", "in colour"),
-    ("b.png", lambda im: ImageOps.expand(im, 30, "white"), "with a margin", "no margin"),
-    ("b.png", lambda im: im.crop((25, 10, 330, 225)), "cropped", "whole"),
-]
+def saved(image, path, **options):
+    """Return the picture as it is read back."""
+    image.save(path, **options)
+    return Image.open(path).convert("RGB")
 
 
-@pytest.mark.parametrize(("name", "change", "difference", "reason"), COPIES)
-def test_the_original_is_first_and_says_why(tmp_path, name, change, difference, reason):
-    COFFEE.save(tmp_path / "original.jpg", quality=92)
-    change(Image.open(tmp_path / "original.jpg")).save(tmp_path / name)
+SMALL = 271, 180
+# The copy's name and options, how it is made, and how it differs.
+COPIES = {
+    **{
+        each.name: ("b.jpg", {}, lambda im, each=each: im.resize(SMALL, each), "smaller")
+        for each in Image.Resampling
+    },
+    "by a whole factor": ("b.jpg", {"quality": 95}, lambda im: im.reduce(7), "smaller"),
+    "with no smoothing": (
+        "b.jpg",
+        {"quality": 95},
+        lambda im: im.transform((120, 80), Image.EXTENT, (0, 0, 360, 240), Image.BILINEAR),
+        "smaller",
+    ),
+    "by one factor": (
+        "b.jpg",
+        {"quality": 95},
+        lambda im: im.resize((100, 66), Image.LANCZOS, (0, 1.2, 360, 238.8)),
+        "smaller",
+    ),
+    "by a slice": ("b.jpg", {}, lambda im: Image.fromarray(np.asarray(im)[::2, ::2]), "smaller"),
+    "lossless": ("b.png", {}, lambda im: im.reduce(2), "smaller"),
+    "smaller WebP": ("b.webp", {}, lambda im: im.reduce(2), "smaller"),
+    "WebP": ("b.webp", {}, lambda im: im, "saved again"),
+    "compressed": ("b.jpg", {"quality": 40}, lambda im: im, "saved again"),
+    "progressive": ("b.jpg", {"progressive": True}, lambda im: im, "saved again"),
+    "at the same quality": ("b.jpg", {"quality": 92}, lambda im: im, "saved again"),
+    "at a higher quality": ("b.jpg", {"quality": 98}, lambda im: im, "saved again"),
+    "PNG": ("b.png", {}, lambda im: im, "the same pixels"),
+    "opaque RGBA": ("b.png", {}, lambda im: im.convert("RGBA"), "the same pixels"),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_an_everyday_copy_is_spare_and_says_why(tmp_path, kind):
+    name, options, change, difference = COPIES[kind]
+    change(saved(COFFEE, tmp_path / "original.jpg", quality=92)).save(tmp_path / name, **options)
     [found] = sets_in(tmp_path)
     assert [path.name for path in found] == ["original.jpg", name]
-    assert difference in found.members[1].differences
-    assert reason in found.reason
+    assert found.members[1].differences == (difference,)
 
 
-@pytest.mark.parametrize("quality", [85, 92])
-def test_a_png_of_a_jpeg_that_was_saved_again_is_not_first(tmp_path, quality):
-    CAT.convert("L").save(tmp_path / "original.jpg", quality=85)
-    Image.open(tmp_path / "original.jpg").save(sent := io.BytesIO(), "JPEG", quality=quality)
-    Image.open(sent).save(tmp_path / "a.png")
-    assert names_in(tmp_path) == [["original.jpg", "a.png"]]
+def test_many_copies_of_one_picture_are_one_set(tmp_path):
+    original = saved(CAT, tmp_path / "original.jpg", quality=95)
+    for width in range(120, 360, 15):
+        original.resize((width, width * 2 // 3)).save(tmp_path / f"{width}.jpg")
+    [found] = names_in(tmp_path)
+    assert (found[0], len(found)) == ("original.jpg", 17)
 
 
-def pixel_art(n_colors, zoom):
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_a_copy_may_keep_the_orientation_tag_or_apply_it(tmp_path, orientation):
+    (tags := Image.Exif())[0x0112] = orientation
+    stored = saved(CAT.crop((0, 0, 355, 235)), tmp_path / "original.jpg", quality=92, exif=tags)
+    stored.save(tmp_path / "kept.jpg", quality=80, exif=tags)
+    upright = ImageOps.exif_transpose(Image.open(tmp_path / "original.jpg"))
+    upright.reduce(2).save(tmp_path / "applied.jpg")
+    stored.save(tmp_path / "lost.jpg")
+    assert names_in(tmp_path) == [["original.jpg", "kept.jpg", "applied.jpg"]]
+
+
+EDITS = {
+    "enlarged": lambda im: im.resize((720, 480)),
+    "stretched": lambda im: im.resize((340, 240)),
+    "blurred": lambda im: im.filter(ImageFilter.GaussianBlur(1.5)),
+    "turned": lambda im: im.rotate(90, expand=True),
+    "tilted": lambda im: im.rotate(8, Image.BICUBIC, expand=True),
+    "mirrored": ImageOps.mirror,
+    "grey": lambda im: im.convert("L"),
+    "with a margin": lambda im: ImageOps.expand(im, 30, "white"),
+    "cropped": lambda im: im.crop((25, 10, 330, 225)),
+    "trimmed by a pixel": lambda im: im.crop((1, 1, 360, 240)),
+    "for print": lambda im: im.convert("CMYK"),
+}
+
+
+@pytest.mark.parametrize("kind", EDITS)
+def test_an_edit_is_only_similar(tmp_path, kind):
+    EDITS[kind](saved(COFFEE, tmp_path / "a.png")).save(tmp_path / "b.jpg", quality=90)
+    assert names_in(tmp_path) == []
+    assert list(map(sorted, names_in(tmp_path, similar=True))) == [["a.png", "b.jpg"]]
+
+
+@pytest.mark.parametrize("name", ["big.png", "big.jpg", "big.webp"])
+@pytest.mark.parametrize("original", ["a.png", "a.jpg"])
+@pytest.mark.parametrize(("method", "factor"), [(0, 1.5), (1, 3), (2, 2.5), (3, 1.25), (4, 2)])
+def test_an_original_is_not_spare_beside_its_enlargement(tmp_path, name, original, method, factor):
+    small = saved(CAT.reduce(2), tmp_path / original, quality=70)
+    ImageOps.scale(small, factor, method).save(tmp_path / name, quality=88)
+    assert names_in(tmp_path) == []
+
+
+def test_nor_beside_an_enlargement_by_another_filter(tmp_path):
+    small = saved(Image.fromarray(data.gravel()[:90, :90]), tmp_path / "a.png")
+    large = zoom(np.asarray(small, float), (3, 3, 1), order=5, grid_mode=True, mode="reflect")
+    Image.fromarray(large.round().clip(0, 255).astype("u1")).save(tmp_path / "big.png")
+    assert names_in(tmp_path) == []
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_an_original_is_not_spare_beside_a_png_of_its_copy(tmp_path, kind):
+    original = saved(CAT, tmp_path / "original.jpg", quality=75)
+    saved(original, io.BytesIO(), format=kind, quality=97).save(tmp_path / "a.png")
+    assert names_in(tmp_path) == []
+
+
+def test_an_original_is_not_spare_beside_a_copy_that_was_tagged_later(tmp_path):
+    saved(CAT, tmp_path / "a.jpg", quality=75).save(tmp_path / "b.jpg", quality=95, exif=exif())
+    assert names_in(tmp_path) == []
+
+
+def test_a_slightly_smaller_copy_is_not_taken_for_the_source(tmp_path):
+    soft = saved(CAT.filter(ImageFilter.GaussianBlur(0.6)), tmp_path / "a.jpg", quality=60)
+    soft.resize((342, 228), Image.LANCZOS).save(tmp_path / "b.png")
+    assert names_in(tmp_path) == [["a.jpg", "b.png"]]
+
+
+@pytest.mark.parametrize(
+    "scene", [COFFEE, Image.fromarray(data.grass()[:240, :360]).convert("RGB")]
+)
+@pytest.mark.parametrize(
+    ("sigma", "qualities", "scale"),
+    [(1, (92, 92), 1), (1, (75, 75), 1), (1.5, (95, 75), 1), (3, (92, 85), 0.75)],
+)
+def test_two_shots_from_a_tripod_are_no_copies(tmp_path, scene, sigma, qualities, scale):
+    grainy(scene, 0, sigma).save(tmp_path / "a.jpg", quality=qualities[0])
+    ImageOps.scale(grainy(scene, 1, sigma), scale).save(tmp_path / "b.jpg", quality=qualities[1])
+    assert names_in(tmp_path) == []
+
+
+def pixel_art(n_colors, factor):
     rng = np.random.default_rng(0)
     colors = rng.integers(10, 245, (n_colors, 3), "u1")[rng.integers(n_colors, size=(64, 64))]
-    return Image.fromarray(colors.repeat(zoom, 0).repeat(zoom, 1))
+    return Image.fromarray(colors.repeat(factor, 0).repeat(factor, 1))
 
 
 def checks(pitch):
@@ -117,11 +218,10 @@ def checks(pitch):
 
 LOSSLESS = {
     "photo": (COFFEE, "a.jpg", 100),
-    "photo that has been a JPEG": (Image.fromarray(data.astronaut()), "a.jpg", 100),
-    "checks that repeat with JPEG's blocks": (checks(12), "a.jpg", 90),
-    "checks that repeat with ours": (checks(7), "a.jpg", 95),
+    "checks": (checks(7), "a.jpg", 90),
     "sprite": (pixel_art(40, 1), "a.jpg", 90),
     "flat design": (pixel_art(40, 5), "a.webp", 85),
+    "form": (form("9"), "a.jpg", 75),
 }
 
 
@@ -133,98 +233,40 @@ def test_a_lossless_original_beats_its_lossy_copy(tmp_path, kind):
     assert names_in(tmp_path) == [["original.png", name]]
 
 
-def resaved(image, kind, **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return Image.open(file).convert("RGB")
-
-
-def chart():
-    image = Image.new("RGB", (900, 600), "white")
-    ImageDraw.Draw(image).ellipse((60, 120, 400, 460), (220, 30, 40))
-    return written(image, "Sales", 150, (20, 50, 140), (430, 220)).reduce(3)
-
-
-def through_webp(quality):
-    return lambda image: resaved(image, "WEBP", quality=quality)
-
-
-# The original's name and options, its picture, and how the copy is made from that.
-CONVERTED = {
-    "photo": ("o.jpg", {"quality": 85}, CAT, through_webp(75)),
-    "lossless photo": ("o.png", {}, CAT, through_webp(80)),
-    "photo, finely": ("o.jpg", {"quality": 92}, COFFEE, through_webp(95)),
-    "drawing": ("o.png", {}, chart(), through_webp(90)),
-    "drawing in fewer colours": ("o.webp", {"lossless": True}, chart(), lambda im: im.quantize(64)),
-}
-
-
-@pytest.mark.parametrize("kind", CONVERTED)
-def test_a_png_gets_no_credit_for_what_it_lost_on_the_way(tmp_path, kind):
-    name, options, image, convert = CONVERTED[kind]
-    image.save(tmp_path / name, **options)
-    convert(Image.open(tmp_path / name)).save(tmp_path / "a.png")
-    assert names_in(tmp_path) in ([], [[name, "a.png"]])
-
-
-def test_a_gif_and_a_lossy_webp_of_it_are_no_copies(tmp_path):
-    CAT.save(tmp_path / "a.gif")
-    Image.open(tmp_path / "a.gif").convert("RGB").save(tmp_path / "b.webp")
-    assert names_in(tmp_path) == []
-
-
-def test_dithering_is_no_detail(tmp_path):
-    ImageEnhance.Contrast(CAT).enhance(0.2).save(tmp_path / "original.jpg", quality=90)
-    Image.open(tmp_path / "original.jpg").convert("P").save(tmp_path / "a.png")
-    assert names_in(tmp_path) in ([], [["original.jpg", "a.png"]])
-
-
-def xmp(field):
-    return f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description{field}</x:xmpmeta>'.encode()
-
-
-def with_gps():
-    (tags := exif()).get_ifd(0x8825).update({1: "N", 2: (1.0, 2.0, 3.0)})
-    return tags
-
-
-METADATA = {
-    "position": {"exif": with_gps()},
-    "caption": {"xmp": xmp("><dc:description><rdf:li>At the lake</rdf:li></dc:description>")},
-    "rating": {"xmp": xmp(' xmp:Rating="5"/>')},
-}
-
-
-@pytest.mark.parametrize("kind", METADATA)
-def test_a_file_with_metadata_of_its_own_is_never_spare(tmp_path, kind):
-    CAT.save(tmp_path / "a.jpg", exif=exif())
-    CAT.save(tmp_path / "tagged.jpg", **{"exif": exif()} | METADATA[kind])
-    assert names_in(tmp_path) == [["tagged.jpg", "a.jpg"]]
-    CAT.reduce(2).save(tmp_path / "tagged.jpg", **{"exif": exif()} | METADATA[kind])
-    assert names_in(tmp_path) == []
-
-
-@pytest.mark.parametrize("n_frames", [1, 2])
-def test_two_captions_are_both_kept(tmp_path, n_frames):
-    frames = {"save_all": True, "append_images": [COFFEE] * (n_frames - 1)}
-    for name in ("Tom", "Tim"):
-        CAT.save(tmp_path / f"{name}.webp", xmp=xmp(f' dc:title="{name}"/>'), **frames)
-    assert names_in(tmp_path) == []
-
-
-def test_metadata_transparency_depth_and_a_heic_win(tmp_path, heif_writer):
-    CAT.save(tmp_path / "camera.jpg", quality=85, exif=exif())
-    Image.open(tmp_path / "camera.jpg").save(tmp_path / "a.jpg", quality=98)
-    COFFEE.save(tmp_path / "phone.heic", quality=60)
-    Image.fromarray(read_image(tmp_path / "phone.heic")).save(tmp_path / "b.jpg", quality=95)
-    cutout = Image.fromarray(data.astronaut()[::2, ::2]).convert("RGBA")
-    cutout.paste((255, 255, 255, 0), (0, 0, 80, 256))
-    cutout.save(tmp_path / "cutout.png"), cutout.convert("RGB").save(tmp_path / "c.png")
+def test_a_heic_and_a_master_keep_their_exports_spare(tmp_path, heif_writer):
+    COFFEE.save(tmp_path / "phone.heic", quality=90, exif=exif().tobytes())
+    Image.fromarray(read_image(tmp_path / "phone.heic")).save(tmp_path / "b.jpg", exif=exif())
     Image.fromarray(data.camera()).save(tmp_path / "d.png")
-    Image.fromarray(data.camera() * np.uint16(256) + 99).save(tmp_path / "deep.png")
-    Image.fromarray(data.camera() * np.uint16(256) + 9).save(tmp_path / "deeper.png")
-    found = names_in(tmp_path)
-    assert found.pop(2) in (["deep.png", "d.png"], ["deeper.png", "d.png"])
-    assert found == [["camera.jpg", "a.jpg"], ["cutout.png", "c.png"], ["phone.heic", "b.jpg"]]
+    Image.fromarray(data.camera() * np.uint16(257)).save(tmp_path / "deep.png")
+    assert names_in(tmp_path) == [["deep.png", "d.png"], ["phone.heic", "b.jpg"]]
+
+
+def test_sixteen_bits_are_never_spare(tmp_path):
+    for low in 9, 19:
+        samples = np.asarray(CAT, np.uint16) * 257 | low
+        (tmp_path / f"{low}.png").write_bytes(imagecodecs.png_encode(samples))
+    assert names_in(tmp_path) == []
+
+
+def test_transparency_must_be_the_same(tmp_path):
+    sheet = ImageOps.expand(CAT, 40, "white")
+    for name, margin in ("a", 10), ("b", 35):
+        (cutout := sheet.copy()).putalpha(0)
+        cutout.paste(sheet.crop((margin, margin, 440 - margin, 320 - margin)), (margin, margin))
+        cutout.save(tmp_path / f"{name}.png")
+    sheet.reduce(2).save(tmp_path / "flat.png"), cutout.reduce(2).save(tmp_path / "small.png")
+    assert names_in(tmp_path) == [["b.png", "small.png"]]
+
+
+def test_a_colour_profile_must_be_kept_or_applied(tmp_path):
+    wide = imagecodecs.cms_profile("adobergb")
+    stored = saved(COFFEE, tmp_path / "original.jpg", quality=92, icc_profile=wide)
+    stored.reduce(2).save(tmp_path / "kept.jpg", icc_profile=wide)
+    Image.fromarray(read_image(tmp_path / "original.jpg")).reduce(3).save(
+        tmp_path / "applied.jpg", icc_profile=imagecodecs.cms_profile("srgb")
+    )
+    stored.reduce(2).save(tmp_path / "lost.jpg", icc_profile=None)
+    assert names_in(tmp_path) == [["original.jpg", "kept.jpg", "applied.jpg"]]
 
 
 BLANK, BLACK = (
@@ -249,6 +291,7 @@ DIFFERENT = {
     "watermark": (CAT, Image.blend(CAT, written(CAT, "proof", 30, "white"), 0.25)),
     "caption": (CAT, written(ImageOps.expand(CAT, 30, "white"), "Tom", 16, "black", (40, 275))),
     "exposure": (CAT, ImageEnhance.Brightness(CAT).enhance(1.05)),
+    "a level brighter": (CAT, CAT.point(lambda level: level + 2)),
     "contrast": (CAT, ImageEnhance.Contrast(CAT).enhance(1.05)),
     "sensor noise": (grainy(COFFEE, 0), grainy(COFFEE, 1)),
     "shifted": (CAT.crop((0, 0, 350, 235)), CAT.crop((6, 4, 356, 239))),
@@ -260,8 +303,8 @@ DIFFERENT = {
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 @pytest.mark.parametrize("kind", DIFFERENT)
 def test_different_pictures_are_no_copies(tmp_path, kind, suffix):
-    for i, image in enumerate(DIFFERENT[kind]):
-        image.save(tmp_path / f"{i}.{suffix}", quality=92)
+    DIFFERENT[kind][0].save(tmp_path / f"0.{suffix}", quality=92)
+    DIFFERENT[kind][1].save(tmp_path / "1.jpg", quality=85)
     assert names_in(tmp_path) == []
 
 
@@ -277,14 +320,6 @@ def test_of_two_that_each_have_something_both_stay(tmp_path):
     assert names_in(tmp_path) == []
 
 
-def test_a_lossless_original_beats_a_cmyk_jpeg(tmp_path):
-    (
-        COFFEE.save(tmp_path / "original.png"),
-        COFFEE.convert("CMYK").save(tmp_path / "a.jpg", quality=90),
-    )
-    assert names_in(tmp_path) == [["original.png", "a.jpg"]]
-
-
 def test_the_least_change_of_dye_in_a_lossless_file(tmp_path):
     for blue in (30, 31):
         stripes((150, 30, blue)).save(tmp_path / f"{blue}.png")
@@ -298,85 +333,40 @@ def test_a_turned_symbol_is_another_symbol(tmp_path):
     assert names_in(tmp_path) == []
 
 
-def test_copies_of_plain_pictures_are_found(tmp_path):
-    sprite = CAT.resize((16, 16)).quantize(6).convert("RGB")
-    originals = {
-        "form": form("9"),
-        "sprite": sprite,
-        "stripes": stripes((20, 90, 20)),
-        "blank": BLANK,
-    }
-    for name, image in originals.items():
-        image.save(tmp_path / f"{name}.png")
-        if name == "sprite":
-            image.resize((96, 96), Image.NEAREST).save(tmp_path / "sprite 2.png")
-        else:
-            image.resize((image.width * 3 // 4, image.height * 3 // 4)).save(
-                tmp_path / f"{name} 2.jpg"
-            )
-    assert sorted(first for first, _ in names_in(tmp_path)) == sorted(f"{n}.png" for n in originals)
-
-
 def test_capture_times_tell_a_burst(tmp_path):
     for second in range(2):
         CAT.save(tmp_path / f"{second}.jpg", exif=exif(second))
     assert (names_in(tmp_path), names_in(tmp_path, similar=True)) == ([], [["0.jpg", "1.jpg"]])
 
 
-def test_a_grey_version_does_not_join_colourways(tmp_path):
-    pale = ImageEnhance.Color(CAT).enhance(0.5)
-    pale.save(tmp_path / "a.png"), pale.convert("L").save(tmp_path / "grey.png")
-    recoloured(pale, (0, 0, *pale.size)).save(tmp_path / "b.png")
-    assert names_in(tmp_path) in ([["a.png", "grey.png"]], [["b.png", "grey.png"]])
+def test_each_member_is_a_copy_of_the_first_itself(tmp_path, monkeypatch):
+    """Here each is a copy of the next larger one alone."""
+    for side in 3, 2, 1:
+        CAT.resize((90 * side, 60 * side)).save(tmp_path / f"{side}.png")
+    monkeypatch.setattr(pairs, "reproduces", lambda a, _, b, __: a.width - b.width == 90)
+    assert names_in(tmp_path) in ([["3.png", "2.png"]], [["2.png", "1.png"]])
 
 
-def test_each_member_is_a_copy_of_the_first_itself(tmp_path):
-    for name, box in [
-        ("whole", (0, 0, 360, 240)),
-        ("a", (30, 20, 330, 220)),
-        ("b", (60, 40, 300, 200)),
-    ]:
-        COFFEE.crop(box).save(tmp_path / f"{name}.png")
-    assert ["whole.png", "a.png", "b.png"] not in (found := names_in(tmp_path))
-    assert len(found) == 1
-
-
-@pytest.mark.parametrize("suffix", ["gif", "tif"])
-def test_all_frames_count(tmp_path, suffix):
-    first, *rest = (image.quantize(64) for image in (CAT, COFFEE, ImageOps.flip(COFFEE)))
-    for name, frames, note in [
-        ("a", rest[:1], b"a"),
-        ("b", rest[1:], b"a"),
-        ("c", rest[:1], b"other"),
-    ]:
-        first.save(
-            tmp_path / f"{name}.{suffix}",
-            save_all=True,
-            append_images=frames,
-            comment=note,
-            software=note,
-        )
-    first.save(tmp_path / "still.png")
+@pytest.mark.parametrize("suffix", ["gif", "png", "tif", "webp"])
+def test_a_file_of_several_frames_is_a_copy_only_by_its_bytes(tmp_path, suffix):
+    first, *rest = (image.quantize(64).convert("RGB") for image in (CAT, COFFEE, CAT.rotate(180)))
+    for name, frames in ("a", rest[:1]), ("b", rest[1:]), ("c", rest[:1]):
+        options = {"save_all": True, "append_images": frames, "lossless": True}
+        first.save(tmp_path / f"{name}.{suffix}", **options)
+    Image.fromarray(read_image(tmp_path / f"a.{suffix}")).save(tmp_path / "still.png")
     assert names_in(tmp_path) == [[f"a.{suffix}", f"c.{suffix}"]]
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs links")
-def test_links_are_no_copies(tmp_path):
-    CAT.save(tmp_path / "the cat.png")
-    os.link(tmp_path / "the cat.png", tmp_path / "hard link.png")
-    (tmp_path / "a.png").symlink_to(tmp_path / "the cat.png")
-    assert names_in(tmp_path) == []
-    shutil.copy(tmp_path / "a.png", tmp_path / "a real copy.png")
-    assert names_in(tmp_path) == [["the cat.png", "a real copy.png"]]
 
 
 def test_a_store_claims_only_the_same_pixels(tmp_path):
     store, files = ImageIndex(None, tmp_path / "i.db", method="tcm"), [io.BytesIO(), io.BytesIO()]
     CAT.save(files[0], "PNG"), CAT.save(files[1], "PNG", exif=exif())
-    images = [form("138.00"), form("188.00"), *files, CAT.reduce(2)]
-    store.add(images, ["form", "other form", "plain", "with data", "small"])
-    assert store.duplicates() == [["with data", "plain"]]
-    assert {"plain", "with data", "small"} in map(set, store.duplicates(similar=True))
+    film = files[1].getvalue() + b"a film"
+    images = [form("138.00"), form("188.00"), *files, CAT.reduce(2), film]
+    store.add(images, ["form", "other form", "plain", "with data", "small", "with a film"])
+    assert store.duplicates() in ([["with data", "plain"]], [["with a film", "plain"]])
+    assert {"plain", "with data", "small", "with a film"} in map(
+        set, store.duplicates(similar=True)
+    )
 
 
 def test_similar_pictures(tmp_path):
@@ -425,9 +415,9 @@ def test_a_file_that_changes_meanwhile_is_not_listed(tmp_path, monkeypatch, vict
 
 
 def test_the_work_grows_as_the_files_do(tmp_path, monkeypatch, rng):
-    calls, relation = [], pairs.Comparer.relation
+    calls, relation = [], pairs.Comparer.as_copies
     monkeypatch.setattr(
-        pairs.Comparer, "relation", lambda *args: calls.append(1) or relation(*args)
+        pairs.Comparer, "as_copies", lambda *args: calls.append(1) or relation(*args)
     )
     for i in range(60):
         stripes((100 + i % 8, 30 + i // 8, 30)).resize((32, 32)).save(tmp_path / f"{i}.png")
@@ -454,10 +444,10 @@ def test_the_command(tmp_path):
         result = CliRunner().invoke(main, ["duplicates", str(tmp_path), *arguments])
         return result.stdout if result.exit_code == 0 else result.stderr
 
-    CAT.save(tmp_path / "cat.jpg", exif=exif()), CAT.reduce(2).save(tmp_path / "=small.jpg")
+    saved(CAT, tmp_path / "cat.jpg", exif=exif()).reduce(2).save(tmp_path / "=small.jpg")
     shutil.copy(tmp_path / "cat.jpg", tmp_path / "cat (2).jpg")
     text = run()
-    assert "3 copies. Keep the first: has its camera data" in text
+    assert "3 copies. Keep the first: it has all that the others have" in text
     assert "2021-02-03 04:05; identical to cat.jpg" in text
     rows = list(csv.DictReader(io.StringIO(run("--format", "csv"))))
     assert [(row["role"], row["width"], row["identical_to"]) for row in rows] == [
@@ -465,7 +455,7 @@ def test_the_command(tmp_path):
         ("copy", "360", "cat.jpg"),
         ("copy", "180", ""),
     ]
-    assert rows[2]["note"] == "smaller, without camera data"
+    assert rows[2]["note"] == "a smaller copy of cat.jpg"
     assert (
         run("--spare", "--format", "paths0")
         == f"{tmp_path / 'cat (2).jpg'}\0{tmp_path / '=small.jpg'}\0"

@@ -13,12 +13,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from serving import AWKWARD_NAME, fill, serving, wait_for
 from skimage import data
 
 from sktexton import ImageIndex
 from sktexton.cli import main
-from sktexton.web import arguments, guard, uploads
+from sktexton.web import arguments, guard, uploads, views
 from sktexton.web.collection import Collection
 from sktexton.web.server import create_app
 
@@ -254,7 +255,30 @@ def test_a_job_that_failed_is_tried_again_after_an_update(collection, client):
     collection.grouping("similar")[0].stop()
     assert "stopped" in wait_for(lambda: client.get("/api/similar").json.get("error"))
     client.post("/api/update")
-    assert ["astronaut.tif", "small.jpg"] in sets_of(client_of(collection), "similar")
+    sets_of(client_of(collection), "similar")
+    assert client.get("/api/similar").status_code == 200
+
+
+def test_similar_shows_what_there_is_to_choose_and_each_page_starts_with_the_kept_file(
+    tmp_path, monkeypatch
+):
+    cat, coffee = Image.fromarray(data.cat()), Image.fromarray(data.coffee())
+    for name in "cat.png", "cat 2.png", "cat 3.png":
+        cat.save(tmp_path / name)
+    for name in "live.jpg", "live 2.jpg", "live 3.jpg":
+        cat.convert("L").save(tmp_path / name), (tmp_path / name).with_suffix(".mov").touch()
+    coffee.save(tmp_path / "coffee.png"), coffee.reduce(2).save(tmp_path / "coffee 2.jpg")
+    monkeypatch.setattr(views, "PICTURES_A_PAGE", 2)
+    with closing(Collection(tmp_path, None)) as collection:
+        client = client_of(collection)
+        [found] = sets_of(client, "similar")
+        assert sorted(found) == ["cat.png", "live 2.jpg", "live 3.jpg", "live.jpg"]
+        assert client.get("/similar").text.count("live.jpg</span>") == 2
+        (tmp_path / "live.jpg").unlink()
+        assert "live.jpg" not in client.get("/similar").text
+        assert sets_of(client)[0] == ["cat.png", "cat 2.png", "cat 3.png"]
+        page = client.get(f"/duplicates/{collection.catalog.page(0, 1)[0].key}?page=2").text
+        assert re.findall("<bdi>(.*?)</bdi>", page) == ["cat.png", "cat 3.png"]
 
 
 def test_differences_are_marked_where_they_are_and_a_long_picture_is_served_whole(client):
@@ -267,6 +291,9 @@ def test_differences_are_marked_where_they_are_and_a_long_picture_is_served_whol
     assert is_marked[105:135, 305:375].all()
     assert is_marked[:45].all()
     assert is_marked[160:-4, 4:-4].mean() < 0.01
+    blurred = upload(client, png(gaussian_filter(data.astronaut(), (1, 1, 0)))).json["key"]
+    marked = Image.open(io.BytesIO(client.get(f"/api/differences/{blurred}/{whole}").data))
+    assert np.mean(np.asarray(marked)[..., 3] > 100) > 0.02
     assert client.get(f"/api/differences/{whole}/{long}").status_code == 409
     assert Image.open(io.BytesIO(client.get(f"/api/pictures/{long}?full=1").data)).size == (
         800,

@@ -111,7 +111,7 @@ def index(
 @main.command()
 @folder_argument
 @click.option(
-    "--similar", is_flag=True, help="List bursts, edits and colourways too. These are no copies."
+    "--similar", is_flag=True, help="List edits, bursts and colourways too. These are not spare."
 )
 @click.option(
     "--against", metavar="FOLDER", type=FOLDER, help="List the files that this folder has already."
@@ -133,7 +133,7 @@ def duplicates(
     style: str,
     **options: Any,
 ) -> None:
-    """List the copies of each picture in FOLDER, the one to keep first. Nothing is deleted."""
+    """List the spare copies in FOLDER, each after the file to keep. Nothing is deleted."""
     if spare and similar:
         raise click.UsageError("--spare cannot go with --similar: similar pictures are not spare.")
     if style.startswith("paths") and not spare:

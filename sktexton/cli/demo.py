@@ -21,7 +21,7 @@ QUERY = "coffee/05"
 
 
 def lay_out_samples(folder: Path) -> None:
-    """Write each sample with its tiles, which match it, and some copies to find as duplicates."""
+    """Write each sample with its tiles, which match it, and a spare copy and some edits."""
     pictures = sample_pictures()
     for name, picture in pictures.items():
         (folder / name).mkdir(parents=True)

@@ -11,8 +11,7 @@ from .colors import TO_YCBCR
 
 # These trade time for recall. They were set on planted copies of Wang and Batik300 pictures.
 N_CANDIDATES = 5  # For each image, by keypoints and again by thumbnails.
-COPY_KEYS = 4  # Two images are candidates for copies if they have so many keys in common,
-SIMILAR_KEYS = 2  # and for similar pictures, so many: another shot keeps fewer than a crop does.
+MIN_KEYS = 2  # Two images may be similar if they have so many keys in common.
 N_FOLLOWING = 4  # Images with one key are each paired with the next few, not with all.
 N_FREQUENCIES = 4  # A thumbnail's signature is its lowest DCT coefficients, so many each way.
 MAX_DISTANCE = 5.0  # Between the signatures of copies, in grey levels. Sprites keep within it too.
@@ -23,9 +22,7 @@ def keys_of(features: Features | None) -> np.ndarray:
     return np.unique(features.points["code"][:, 0]) if features else np.empty(0, np.uint32)
 
 
-def sharing_keypoints(
-    keys: Iterable[np.ndarray], min_shared: int, sides: np.ndarray | None
-) -> np.ndarray:
+def sharing_keypoints(keys: Iterable[np.ndarray], sides: np.ndarray | None) -> np.ndarray:
     """Return the pairs of images that have the most 32-bit keys in common, the most first.
 
     ``sides`` has a flag for each image. If it is given, the two of a pair must differ in it.
@@ -43,7 +40,7 @@ def sharing_keypoints(
         same = np.flatnonzero(sorted_keys[step:] == sorted_keys[:-step])
         found.append(images[same].astype(np.int64) << 32 | images[same + step])
     packed, counts = np.unique(np.concatenate(found), return_counts=True)
-    packed, counts = packed[counts >= min_shared], counts[counts >= min_shared]
+    packed, counts = packed[counts >= MIN_KEYS], counts[counts >= MIN_KEYS]
     pairs = np.column_stack(np.divmod(packed, 2**32))[np.argsort(-counts, kind="stable")]
     if sides is not None:
         pairs = pairs[sides[pairs[:, 0]] != sides[pairs[:, 1]]]
@@ -56,27 +53,47 @@ def sharing_keypoints(
     return pairs[ranks.reshape(-1, 2).min(axis=1) < N_CANDIDATES]
 
 
-def alike_thumbnails(thumbnails: np.ndarray, asking: np.ndarray, offered: np.ndarray) -> np.ndarray:
-    """Return pairs of an asking and an offered image that may be one picture, turned or grey."""
-    if not (len(asking) and len(offered)):
-        return np.empty((0, 2), int)
+def upright_thumbnails(
+    thumbnails: np.ndarray, asking: np.ndarray, offered: np.ndarray
+) -> np.ndarray:
+    """Return pairs of an asking and an offered image that may be one picture, the nearest first."""
+    spectrum = _spectrum(thumbnails @ TO_YCBCR)
+    luma, chroma = spectrum[:, :3, :3, 0], spectrum[:, :2, :2, 1:]
+    signatures = np.hstack([luma.reshape(-1, 9), chroma.reshape(-1, 8)])
+    return _nearest_first([_near(signatures, asking, offered)])
+
+
+def turned_thumbnails(
+    thumbnails: np.ndarray, asking: np.ndarray, offered: np.ndarray
+) -> np.ndarray:
+    """Do the same where one of a pair may be turned, mirrored or grey."""
     planes = thumbnails @ TO_YCBCR
     # A turn or a mirror changes only the signs of the DCT, or swaps across with down.
-    spectrum = abs(dctn(planes[..., 0], axes=(1, 2), norm="ortho")) / thumbnails.shape[1]
+    spectrum = abs(_spectrum(planes[..., 0]))
     rows, columns = np.triu_indices(N_FREQUENCIES)
     in_grey = (spectrum[:, rows, columns] + spectrum[:, columns, rows]) / 2
     in_color = np.hstack([in_grey, planes[..., 1:].mean(axis=(1, 2))])
     is_grey = abs(planes[..., 1:]).max(axis=(1, 2, 3)) < 1
-    found = []
-    for signatures, askers in ((in_color, asking), (in_grey, asking[is_grey[asking]])):
-        # A tree cannot split equal points, so a trace of noise parts them.
-        signatures = signatures + np.random.default_rng(0).normal(0, 1e-3, signatures.shape)
-        distances, others = KDTree(signatures[offered]).query(
-            signatures[askers], N_CANDIDATES + 1, eps=0.5, distance_upper_bound=MAX_DISTANCE
-        )
-        row, column = np.nonzero(np.isfinite(distances))
-        partners = offered[others[row, column]]
-        found.append(np.column_stack([askers[row], partners, distances[row, column]]))
+    grey_askers = asking[is_grey[asking]]
+    return _nearest_first([_near(in_color, asking, offered), _near(in_grey, grey_askers, offered)])
+
+
+def _spectrum(planes: np.ndarray) -> np.ndarray:
+    return dctn(planes, axes=(1, 2), norm="ortho") / planes.shape[1]
+
+
+def _near(signatures: np.ndarray, asking: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """Return rows of an asking image, an offered one, and the distance between them."""
+    # A tree cannot split equal points, so a trace of noise parts them.
+    signatures = signatures + np.random.default_rng(0).normal(0, 1e-3, signatures.shape)
+    distances, others = KDTree(signatures[offered]).query(
+        signatures[asking], N_CANDIDATES + 1, eps=0.5, distance_upper_bound=MAX_DISTANCE
+    )
+    row, column = np.nonzero(np.isfinite(distances))
+    return np.column_stack([asking[row], offered[others[row, column]], distances[row, column]])
+
+
+def _nearest_first(found: list[np.ndarray]) -> np.ndarray:
     pairs = np.vstack(found)
     pairs = pairs[np.argsort(pairs[:, 2], kind="stable"), :2].astype(int)
     return pairs[pairs[:, 0] != pairs[:, 1]]

@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from ..images import ImageSource, Picture, exact_digest, facts_of
+from ..images import ImageSource, Picture
+from .version import Version
 
 SIDE = 8  # Of the thumbnail.
 LAYOUT = np.dtype(
-    [("size", "<u4", 2), ("thumbnail", "u1", (SIDE, SIDE, 3)), ("n_tags", "u1"), ("exact", "V16")]
+    [("size", "<u4", 2), ("thumbnail", "u1", (SIDE, SIDE, 3)), ("bare", "u1"), ("exact", "V16")]
 )
 UNKNOWN = bytes(16)
+BARE = 255  # Any other value of that byte proves nothing. Before 0.4.0, it was a count of tags.
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Fingerprint:
     size: tuple[int, int]
     thumbnail: np.ndarray  # All of the picture, as a tiny RGB square.
     # These two stand in for a file that will not be there to look at.
-    n_tags: int = 0
-    exact: bytes = UNKNOWN
+    is_bare: bool = False  # It holds nothing but one plain picture.
+    exact: bytes = UNKNOWN  # A digest of its pixels.
 
     @classmethod
     def of(cls, picture: Picture, n_pixels: float) -> Self:
@@ -31,14 +33,16 @@ class Fingerprint:
         return cls(picture.size, np.asarray(thumbnail))
 
     def standing_in_for(self, source: ImageSource) -> "Fingerprint":
-        facts = facts_of(source)
-        n_tags = min(len(facts.metadata), 255)
-        return Fingerprint(self.size, self.thumbnail, n_tags, exact_digest(source, facts))
+        version = Version(source)
+        is_bare = version.is_plain and not version.extras
+        return Fingerprint(self.size, self.thumbnail, is_bare, version.digest() or UNKNOWN)
 
     def to_bytes(self) -> bytes:
-        return np.array((self.size, self.thumbnail, self.n_tags, self.exact), LAYOUT).tobytes()
+        return np.array(
+            (self.size, self.thumbnail, BARE * self.is_bare, self.exact), LAYOUT
+        ).tobytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        size, thumbnail, n_tags, exact = np.frombuffer(data, LAYOUT, 1)[0]
-        return cls((int(size[0]), int(size[1])), thumbnail, int(n_tags), exact.tobytes())
+        size, thumbnail, bare, exact = np.frombuffer(data, LAYOUT, 1)[0]
+        return cls((int(size[0]), int(size[1])), thumbnail, bool(bare == BARE), exact.tobytes())

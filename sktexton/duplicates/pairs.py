@@ -1,19 +1,22 @@
-"""Decides whether one of two images is a copy of the other, and says how they differ."""
+"""Decides whether one of two images is spare beside the other, or whether the two are similar."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..images import ImageError, exact_digest, facts_of
-from ..matching import Features, corners_of, transform
-from .best import HAS_METADATA, SAME_SCALE, Preference, preference
-from .fingerprint import UNKNOWN, Fingerprint
-from .overlay import DecodedFile, Overlay, refined
-from .pixels import holds_nothing_more, is_retouched
-from .registration import Registration, are_similar, look_the_same, register_copy, register_whole
+import numpy as np
 
-SAME_PIXELS = "the same pixels"
+from ..images import ImageError
+from ..matching import Features
+from .fingerprint import UNKNOWN, Fingerprint
+from .registration import are_similar, look_the_same, register_whole, thumbnails_agree
+from .reproduction import reproduces
+from .shrinking import is_shrunk_size
+from .version import Version
+
+SAME_PIXELS, SMALLER, SAVED_AGAIN = "the same pixels", "smaller", "saved again"
 
 
 @dataclass(frozen=True)
@@ -21,135 +24,79 @@ class Subject:
     """An image to compare."""
 
     fingerprint: Fingerprint
-    features: Callable[[], Features | None] | None  # None finds only whole, upright copies.
+    features: Callable[[], Features | None]
     source: Any  # An ImageSource, or None if it cannot be looked at again.
     n_bytes: int = 0
-
-    def read_features(self) -> Features | None:
-        return self.features() if self.features else None
-
-    def digest_and_n_tags(self) -> tuple[bytes, int]:
-        """Return the digest of all its pixels, and the number of its metadata values."""
-        if self.source is None:
-            return self.fingerprint.exact, self.fingerprint.n_tags
-        facts = facts_of(self.source)
-        return exact_digest(self.source, facts), len(facts.metadata)
+    can_go: bool = True  # False if something depends on each of its files.
 
 
 class Relation(NamedTuple):
-    """One image is a copy of another."""
+    """Two images belong in one set."""
 
-    original: int
-    reason: str  # Why the original is the better. It is empty if neither is.
-    differences: tuple[str, ...]  # How the copy differs.
+    first: int
+    difference: str = ""  # How a spare file differs from the first.
 
 
 class Comparer:
-    """Compares subjects by their positions, and keeps the last few that it has opened."""
+    """Compares subjects by their positions, and keeps the last few that it has opened.
+
+    In each comparison, ``keep_a`` lets only a be the first.
+    """
 
     def __init__(self, subjects: list[Subject]) -> None:
         self._subjects = subjects
-        self._decoded = lru_cache(2)(lambda i: DecodedFile.of(subjects[i].source))
-        self._facts = lru_cache(64)(lambda i: facts_of(subjects[i].source))
-        self._features = lru_cache(64)(lambda i: subjects[i].read_features())
+        self._version = lru_cache(2)(lambda i: Version(subjects[i].source))
+        self._features = lru_cache(64)(lambda i: subjects[i].features())
 
-    def relation(self, a: int, b: int, keep_a: bool = False) -> Relation | None:
-        """Tell which is the original, if either is. A tie goes to a.
-
-        With ``keep_a``, only a may be the original, and it still is if b is only slightly better.
-        """
-        try:
-            if any(self._subjects[i].source is None for i in (a, b)):
-                return self._exact_relation(a, b, keep_a)
-            for registration in self._registrations(a, b):
-                if any(self._facts(i).n_frames > 1 for i in (a, b)):  # Only one frame is read.
-                    return self._exact_relation(a, b, keep_a)
-                if self._facts(a).is_other_exposure(self._facts(b)):
-                    return None
-                if found := self._pixel_relation(a, b, registration, keep_a):
-                    return found
-        except (ImageError, OSError):  # A file that has gone or broken is no copy.
-            pass
+    def as_copies(self, a: int, b: int, keep_a: bool = False) -> Relation | None:
+        """Put first the one that the other is spare beside, and in a tie the smaller file."""
+        if not thumbnails_agree(self._subjects[a].fingerprint, self._subjects[b].fingerprint):
+            return None
+        by_size = sorted([(a, b), (b, a)], key=lambda pair: self._subjects[pair[0]].n_bytes)
+        for kept, copy in [(a, b)] if keep_a else by_size:
+            with suppress(ImageError, OSError):  # A file that has gone or broken is no copy.
+                if difference := self._proof(kept, copy):
+                    return Relation(kept, difference)
         return None
 
-    def are_similar(self, a: int, b: int) -> bool:
+    def as_similar(self, a: int, b: int, keep_a: bool = False) -> Relation | None:
+        """Put the larger picture first."""
         ours, theirs = self._features(a), self._features(b)
         if not (ours and theirs):
-            return False
-        whole = register_whole(self._subjects[a].fingerprint, self._subjects[b].fingerprint)
-        return any(look_the_same(ours, theirs, each) for each in whole) or are_similar(ours, theirs)
+            return None
+        in_a, in_b = self._subjects[a].fingerprint, self._subjects[b].fingerprint
+        whole = register_whole(in_a, in_b)
+        if any(look_the_same(ours, theirs, each) for each in whole) or are_similar(ours, theirs):
+            return Relation(a if keep_a or np.prod(in_a.size) >= np.prod(in_b.size) else b)
+        return None
 
-    def _exact_relation(self, a: int, b: int, keep_a: bool) -> Relation | None:
-        """Relate two images only if all their frames have the very same pixels."""
-        if self._subjects[a].fingerprint.size != self._subjects[b].fingerprint.size:
+    def _proof(self, kept_at: int, copy_at: int) -> str | None:
+        """Return how a copy differs, if it is shown that nothing would be lost with it."""
+        first, second = self._subjects[kept_at], self._subjects[copy_at]
+        if not (second.can_go and is_shrunk_size(first.fingerprint.size, second.fingerprint.size)):
             return None
-        digest_a, n_tags_a = self._subjects[a].digest_and_n_tags()
-        digest_b, n_tags_b = self._subjects[b].digest_and_n_tags()
-        if digest_a != digest_b or digest_a == UNKNOWN or (keep_a and n_tags_a < n_tags_b):
-            return None
-        if all(self._subjects[i].source is not None for i in (a, b)):
-            in_a, in_b = self._facts(a).metadata, self._facts(b).metadata
-            if in_a - in_b and in_b - in_a:
-                return None
-        reason = HAS_METADATA if n_tags_a != n_tags_b else ""
-        return Relation(a if n_tags_a >= n_tags_b else b, reason, (SAME_PIXELS,))
+        if first.source is None or second.source is None:
+            ours_known, theirs_known = _standing_in(first), _standing_in(second)
+            is_same = ours_known.exact == theirs_known.exact != UNKNOWN
+            return SAME_PIXELS if is_same and theirs_known.is_bare else None
 
-    def _registrations(self, a: int, b: int) -> Iterator[Registration]:
-        """Yield the ways in which a may lie on b: as a whole, and then as keypoints place it."""
-        ours, theirs = self._subjects[a], self._subjects[b]
-        whole = register_whole(ours.fingerprint, theirs.fingerprint, not ours.features)
-        yield from whole
-        in_a, in_b = self._features(a), self._features(b)
-        if in_a and in_b and (registration := register_copy(in_a, in_b)):
-            corners = corners_of(ours.fingerprint.size)
-            mapped = transform(registration.matrix, corners)
-            if all(abs(mapped - transform(tried.matrix, corners)).max() > 1 for tried in whole):
-                yield registration
-
-    def _pixel_relation(
-        self, a: int, b: int, registration: Registration, keep_a: bool
-    ) -> Relation | None:
-        ours, theirs = self._decoded(a), self._decoded(b)
-        for i, decoded in (a, ours), (b, theirs):
-            if decoded.image.size != self._subjects[i].fingerprint.size:
-                return None  # It is too large to read whole, or has changed.
-        if not registration.is_whole:
-            registration = refined(ours.image, theirs.image, registration)
-        there = Overlay(ours, theirs, registration)
-        back = there.inverse
-        # An arrow or a digit that is turned means something else.
-        is_turned = there.angle > 2 or there.is_mirrored
-        if (is_turned and ours.is_drawing and theirs.is_drawing) or is_retouched(there):
+        kept, copy = self._version(kept_at), self._version(copy_at)
+        if not (copy.is_plain and copy.extras <= kept.extras):
             return None
-        best = preference(there, back, (self._subjects[a].n_bytes, self._subjects[b].n_bytes))
-        if best is None:
+        ours, theirs = kept.pixels(copy.profile), copy.pixels(copy.profile)
+        if ours is None or theirs is None:
             return None
-        if keep_a and best.lead < 0:
-            if not best.is_slight:
-                return None
-            best = Preference(0, "")
-        original, overlay = (a, there) if best.lead >= 0 else (b, back)
-        del there, back  # Each holds a resampled picture.
-        if overlay.copy.facts.is_deep:  # Its low bits are not seen.
-            return self._exact_relation(a, b, keep_a)
-        if not holds_nothing_more(overlay):
-            return None
-        return Relation(original, best.reason, tuple(_differences(overlay)) or ("saved again",))
+        if (ours.size, ours.mode) == (
+            theirs.size,
+            theirs.mode,
+        ) and ours.tobytes() == theirs.tobytes():
+            return SAME_PIXELS
+        if reproduces(ours, kept, theirs, copy):
+            return SAVED_AGAIN if ours.size == theirs.size else SMALLER
+        return None
 
 
-def _differences(overlay: Overlay) -> Iterator[str]:
-    original, copy = overlay.original, overlay.copy
-    is_tilted = 0.2 < overlay.angle % 90 < 89.8
-    signs = {
-        "smaller": overlay.zoom < 1 - SAME_SCALE,
-        "enlarged": overlay.zoom > 1 + SAME_SCALE,
-        "cropped": overlay.shown_share < 0.985,
-        "with a margin": overlay.margin_share > 0.015 and not is_tilted,
-        "tilted": is_tilted,
-        "turned": overlay.angle > 45 and not is_tilted,
-        "mirrored": overlay.is_mirrored,
-        "grey": overlay.is_made_grey,
-        "without camera data": original.facts.metadata and not copy.facts.metadata,
-        "with less metadata": frozenset() < copy.facts.metadata < original.facts.metadata,
-    }
-    return (name for name, is_so in signs.items() if is_so)
+def _standing_in(subject: Subject) -> Fingerprint:
+    if subject.source is None:
+        return subject.fingerprint
+    return subject.fingerprint.standing_in_for(subject.source)

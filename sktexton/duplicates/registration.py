@@ -1,16 +1,16 @@
-"""How one picture may lie on another, from what an index keeps of them. No file is opened.
+"""How one picture may lie on another, and whether the two are similar.
+
+It goes by what an index keeps of them. No file is opened.
 
 The constants were tuned on copies of 40 pictures from Wang, Batik300, DTD and the samples. Errors
 are in grey levels.
 """
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from ..matching import Agreement, Alignment, Features, covered_shares, scaling, warp
-from .candidates import COPY_KEYS, keys_of
 from .colors import TO_YCBCR, is_grey
 from .fingerprint import Fingerprint
 
@@ -18,19 +18,12 @@ from .fingerprint import Fingerprint
 MAX_THUMBNAIL_ERROR = 2.5  # Their mean error,
 MAX_GREY_ERROR = 12.0  # or this if only one is grey, since programs make grey in different ways.
 SPRITE_ERROR = 60.0  # Few pixels shrink unevenly, so this over the shorter side is added.
-MAX_COLOR_OFFSET = 2.5  # How far their mean colours may differ. It holds for sketches too.
+MAX_COLOR_OFFSET = 2.5  # How far their mean colours may differ.
 TURN_PENALTY = 0.3  # It is added to the error of a turned or mirrored fit, so upright wins a tie.
 TIE_MARGIN = 0.5  # All fits that are this near to the best are tried.
 
-# The keypoints and sketches of a cropped, tilted or framed copy and its original.
-MIN_CONSENSUS = 5.0
-MIN_COVERAGE = 0.35  # Of each picture, by the other.
-MIN_AGREEMENT = 0.7  # The share of their pattern that agrees.
-MAX_SKETCH_ERROR = 12.0
-MAX_TILT = 0.12  # How much a homography may change sizes across a copy.
-MIN_UNIQUE_SHARE = 0.7  # With less of the consensus unique, the pattern repeats.
-
-# Those of two versions of one picture.
+# The keypoints and sketches of two versions of one picture.
+MIN_CONSENSUS = 5.0  # To line them up at all.
 SIMILAR_CONSENSUS = 8.0
 SIMILAR_COVERAGE = 0.6  # Of either picture.
 SIMILAR_AGREEMENT = 0.68
@@ -39,22 +32,11 @@ _FLIP_X = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]])  # Of the unit square.
 _FLIP_Y = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])
 
 
-class Registration(NamedTuple):
-    """How one image lies on another."""
+def register_whole(a: Fingerprint, b: Fingerprint) -> list[np.ndarray]:
+    """Return the turns and mirrors under which all of a looks like all of b, the best first.
 
-    matrix: np.ndarray  # Affine, from one to the other, both upright and at full size.
-    is_whole: bool  # All of one is all of the other, and the matrix is exact.
-    is_repeating: bool = False  # The pattern would fit elsewhere too.
-
-    @property
-    def inverse(self) -> "Registration":
-        return self._replace(matrix=np.linalg.inv(self.matrix))
-
-
-def register_whole(
-    a: Fingerprint, b: Fingerprint, upright_only: bool = False
-) -> list[Registration]:
-    """Return the turns and mirrors under which all of a looks like all of b, the best first."""
+    Each is an affine matrix between the two, upright and at full size.
+    """
     one_is_grey = is_grey(a.thumbnail) != is_grey(b.thumbnail)
     planes = TO_YCBCR[:, :1] if one_is_grey else TO_YCBCR
     ours, theirs = a.thumbnail @ planes, b.thumbnail @ planes
@@ -64,8 +46,7 @@ def register_whole(
     limit += SPRITE_ERROR / min(*a.size, *b.size)
 
     fits = []
-    choices = [False] if upright_only else [False, True]
-    for transposes, flips_x, flips_y in product(choices, repeat=3):
+    for transposes, flips_x, flips_y in product([False, True], repeat=3):
         is_upright = not (transposes or flips_x or flips_y)
         # Only an upright copy may have been stretched.
         if not is_upright and not _same_shape(a.size[::-1] if transposes else a.size, b.size):
@@ -80,37 +61,20 @@ def register_whole(
         error = abs(turned - theirs).mean(axis=(0, 1)).max()
         if error <= limit:
             matrix = scaling((1, 1), b.size) @ on_unit_square @ scaling(a.size, (1, 1))
-            fits.append((error + (0 if is_upright else TURN_PENALTY), Registration(matrix, True)))
+            fits.append((error + (0 if is_upright else TURN_PENALTY), matrix))
     fits.sort(key=lambda fit: fit[0])
     return [found for error, found in fits if error <= fits[0][0] + TIE_MARGIN]
 
 
-def register_copy(a: Features, b: Features) -> Registration | None:
-    """Return how a lies on b, if one might be a cropped, tilted or framed copy of the other."""
-    if len(np.intersect1d(keys_of(a), keys_of(b), assume_unique=True)) < COPY_KEYS:
-        return None
-    alignment = _align(a, b)
-    if alignment.consensus < MIN_CONSENSUS:
-        return None
-    homography = alignment.homography / alignment.homography[2, 2]
-    tilt = abs(homography[2, :2]) @ a.extent.working_size
-    if tilt > MAX_TILT or min(covered_shares(homography, a.extent, b.extent)) < MIN_COVERAGE:
-        return None
-
-    warped, sketch, is_seen = _overlaid_sketches(homography, a, b)
-    if not is_seen.any():
-        return None
-    errors = (warped[is_seen] - sketch[is_seen].astype(np.float32)) @ TO_YCBCR
-    if abs(errors[:, 0]).mean() > MAX_SKETCH_ERROR:
-        return None
-    if is_grey(warped) == is_grey(sketch) and abs(errors.mean(axis=0)).max() > MAX_COLOR_OFFSET:
-        return None
-    if Agreement(warped, sketch, is_seen).share < MIN_AGREEMENT:
-        return None
-    return _fit_affine(alignment, a, b)
+def thumbnails_agree(a: Fingerprint, b: Fingerprint) -> bool:
+    """Tell whether two images may be one picture, the same way up and in the same colours."""
+    errors = (a.thumbnail - b.thumbnail.astype(np.float32)) @ TO_YCBCR
+    limit = MAX_THUMBNAIL_ERROR + SPRITE_ERROR / min(*a.size, *b.size)
+    offset, error = abs(errors.mean(axis=(0, 1))).max(), abs(errors).mean(axis=(0, 1)).max()
+    return bool(offset <= MAX_COLOR_OFFSET and error <= limit)
 
 
-def register_roughly(a: Features, b: Features) -> Registration | None:
+def register_roughly(a: Features, b: Features) -> np.ndarray | None:
     """Return how a lies on b, however much else differs."""
     alignment = _align(a, b)
     return _fit_affine(alignment, a, b) if alignment.consensus >= MIN_CONSENSUS else None
@@ -126,9 +90,9 @@ def are_similar(a: Features, b: Features) -> bool:
     return Agreement(*_overlaid_sketches(alignment.homography, a, b)).share >= SIMILAR_AGREEMENT
 
 
-def look_the_same(a: Features, b: Features, registration: Registration) -> bool:
+def look_the_same(a: Features, b: Features, matrix: np.ndarray) -> bool:
     """Tell whether two registered sketches have one pattern, or both have none."""
-    matrix = np.linalg.inv(b.extent.to_image) @ registration.matrix @ a.extent.to_image
+    matrix = np.linalg.inv(b.extent.to_image) @ matrix @ a.extent.to_image
     agreement = Agreement(*_overlaid_sketches(matrix, a, b))
     return bool(np.average(agreement.agrees, weights=agreement.area + 1e-9) >= SIMILAR_AGREEMENT)
 
@@ -144,14 +108,13 @@ def _align(a: Features, b: Features) -> Alignment:
     return mirrored if mirrored.consensus > plain.consensus else plain
 
 
-def _fit_affine(alignment: Alignment, a: Features, b: Features) -> Registration | None:
+def _fit_affine(alignment: Alignment, a: Features, b: Features) -> np.ndarray | None:
     in_a, in_b = alignment.inliers
     affine = np.eye(3)
     affine[:2] = np.linalg.lstsq(np.column_stack([in_a, np.ones(len(in_a))]), in_b, rcond=None)[0].T
     if abs(np.linalg.det(affine)) < 1e-3:  # The points lie on one line.
         return None
-    matrix = b.extent.to_image @ affine @ np.linalg.inv(a.extent.to_image)
-    return Registration(matrix, False, alignment.unique_share < MIN_UNIQUE_SHARE)
+    return b.extent.to_image @ affine @ np.linalg.inv(a.extent.to_image)
 
 
 def _overlaid_sketches(matrix: np.ndarray, a: Features, b: Features) -> tuple[np.ndarray, ...]:

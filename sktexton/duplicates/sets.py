@@ -10,9 +10,9 @@ from joblib import parallel_config
 from scipy.cluster.hierarchy import DisjointSet
 
 from .._threads import count_threads
-from ..images import ImageSource, map_chunks, open_picture
-from .candidates import COPY_KEYS, SIMILAR_KEYS, alike_thumbnails, keys_of, sharing_keypoints
-from .fingerprint import SIDE, Fingerprint
+from ..images import map_chunks
+from .candidates import keys_of, sharing_keypoints, turned_thumbnails, upright_thumbnails
+from .fingerprint import SIDE
 from .pairs import Comparer, Relation, Subject
 
 MAX_THREADS = 2  # Each holds up to four whole pictures.
@@ -33,7 +33,7 @@ def find_sets(
 
     With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
-    pairs = _candidates(subjects, SIMILAR_KEYS if similar else COPY_KEYS, n_kept)
+    pairs = _candidates(subjects, similar, n_kept)
     linked = DisjointSet(np.unique(pairs).tolist())
     for a, b in pairs:
         linked.merge(a, b)
@@ -48,41 +48,20 @@ def find_sets(
         return [found for chunk in chunks for found in chunk]
 
 
-def saved_again(images: list[ImageSource], n_jobs: int | None) -> list[int]:
-    """Return the positions of the images that are an earlier one, only resized or saved again."""
-    read = [each for chunk in map_chunks(_read, list(enumerate(images)), n_jobs) for each in chunk]
-    first_with: dict[bytes, int] = {}
-    for position, (digest, _) in enumerate(read):
-        first_with.setdefault(digest, position)
-    firsts = list(first_with.values())
-    copies = set(range(len(images))) - set(firsts)
-    subjects = [Subject(read[i][1], None, images[i]) for i in firsts]
-    for first, others in find_sets(subjects, False, n_jobs):
-        same = [first, *(i for i, relation in others.items() if "grey" not in relation.differences)]
-        copies.update(firsts[i] for i in sorted(same)[1:])
-    return sorted(copies)
-
-
-def _read(images: Sequence[tuple[int, ImageSource]]) -> list[tuple[bytes, Fingerprint]]:
-    found = []
-    for position, image in images:
-        with open_picture(image, position) as picture:
-            found.append((picture.digest, Fingerprint.of(picture, 256 * 256)))
-    return found
-
-
-def _candidates(subjects: list[Subject], min_keys: int, n_kept: int | None) -> list[Pair]:
+def _candidates(subjects: list[Subject], similar: bool, n_kept: int | None) -> list[Pair]:
     thumbnails = np.reshape([s.fingerprint.thumbnail for s in subjects], (-1, SIDE, SIDE, 3))
     everyone = np.arange(len(subjects))
     asking, offered, is_kept = everyone, everyone, None
     if n_kept is not None:
         asking, offered, is_kept = everyone[n_kept:], everyone[:n_kept], everyone < n_kept
-    keys = (keys_of(subject.read_features()) for subject in subjects)
-    found = [
-        alike_thumbnails(thumbnails, asking, offered),
-        sharing_keypoints(keys, min_keys, is_kept),
-    ]
-    return list(dict.fromkeys(map(tuple, np.sort(np.vstack(found), axis=1).tolist())))
+    if not (len(asking) and len(offered)):
+        return []
+    if similar:
+        by_keypoints = sharing_keypoints((keys_of(each.features()) for each in subjects), is_kept)
+        pairs = np.vstack([turned_thumbnails(thumbnails, asking, offered), by_keypoints])
+    else:
+        pairs = upright_thumbnails(thumbnails, asking, offered)
+    return list(dict.fromkeys(map(tuple, np.sort(pairs, axis=1).tolist())))
 
 
 def _sets_in(
@@ -90,12 +69,7 @@ def _sets_in(
 ) -> list[Found]:
     """Return the sets in some connected components of the candidate pairs."""
     comparer = Comparer(subjects)
-
-    def as_similar(a: int, b: int, keep_a: bool = False) -> Relation | None:
-        larger = max(a, b, key=lambda i: (np.prod(subjects[i].fingerprint.size), i == a))
-        return Relation(a if keep_a else larger, "", ()) if comparer.are_similar(a, b) else None
-
-    relate = cache(as_similar if similar else comparer.relation)
+    relate = cache(comparer.as_similar if similar else comparer.as_copies)
     gather = _against if is_against else _among
     return [found for pairs in parts for found in gather(pairs, relate)]
 
@@ -115,10 +89,10 @@ def _among(pairs: list[Pair], relate: Callable[..., Relation | None]) -> list[Fo
     """Merge two sets if the first of one is a copy of the other's. Then check all the members."""
     members = {i: [i] for pair in pairs for i in pair}
     first_of = {i: i for i in members}
-    for pair in pairs:
+    for pair in 2 * pairs:  # Two copies of one picture meet only once it is the first of either.
         a, b = sorted(first_of[i] for i in pair)
         if a != b and (relation := relate(a, b)):
-            first, second = (a, b) if relation.original == a else (b, a)
+            first, second = (a, b) if relation.first == a else (b, a)
             first_of |= dict.fromkeys(members[second], first)
             members[first] += members.pop(second)
     sets, strays = [], set()
@@ -126,7 +100,7 @@ def _among(pairs: list[Pair], relate: Callable[..., Relation | None]) -> list[Fo
         others = {}
         for other in group[1:]:
             relation = relate(*sorted((first, other)))
-            if relation and relation.original != first:
+            if relation and relation.first != first:
                 relation = relate(first, other, True)
             if relation:
                 others[other] = relation

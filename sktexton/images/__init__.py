@@ -1,21 +1,23 @@
 """Files to RGB, folders to lists, and the one parallel reader."""
 
+from ._camera import time_taken
 from ._collection import as_image_list
+from ._color import is_srgb
 from ._errors import ImageError, reason_for
-from ._facts import Facts, exact_digest, facts_of
-from ._files import READER, is_image_name
+from ._files import RAW_EXTENSIONS, READER, is_image_name
 from ._folders import Listing, Stamp, list_images
 from ._limits import MAX_PIXELS
 from ._parallel import count_readers, map_chunks
 from ._picture import ImageSource, Picture, open_picture, read_image, read_only
-from ._pillow import silence_decoders
+from ._pillow import open_with_pillow, silence_decoders
+from ._pixels import turn_of
 from ._survey import area_of, try_reading
 from ._turning import turned
 
 __all__ = [
     "MAX_PIXELS",
+    "RAW_EXTENSIONS",
     "READER",
-    "Facts",
     "ImageError",
     "ImageSource",
     "Listing",
@@ -24,16 +26,18 @@ __all__ = [
     "area_of",
     "as_image_list",
     "count_readers",
-    "exact_digest",
-    "facts_of",
     "is_image_name",
+    "is_srgb",
     "list_images",
     "map_chunks",
     "open_picture",
+    "open_with_pillow",
     "read_image",
     "read_only",
     "reason_for",
     "silence_decoders",
+    "time_taken",
     "try_reading",
+    "turn_of",
     "turned",
 ]

@@ -93,6 +93,15 @@ def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def is_srgb(profile: bytes) -> bool:
+    """Tell whether a colour profile is whole, and changes no colour."""
+    with suppress(OSError, ImageCms.PyCMSError):
+        source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        ImageCms.buildTransform(source, srgb, "RGB", "RGB")
+        return int.from_bytes(profile[:4]) == len(profile) and not srgb_transform(profile, "RGB")
+    return False
+
+
 @lru_cache(maxsize=8)
 def srgb_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
     """Return the conversion that a profile asks for. Like a viewer, ignore a broken one."""

@@ -14,7 +14,7 @@ from PIL import Image
 from ._errors import blamed_on
 from ._files import ImageFile, open_file
 from ._limits import MAX_PIXELS, SHARED
-from ._pixels import Decoded, size_of, working_size
+from ._pixels import Decoded, size_of, turn_of, working_size
 
 ImageSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 
@@ -216,4 +216,4 @@ def _load_callers(image: Image.Image) -> None:
         if getattr(image, "tile", None) and not getattr(image, "fp", None):
             raise ValueError("it was closed before its pixels were loaded")
         image.load()
-        Decoded.turn_of(image)
+        turn_of(image)

@@ -45,6 +45,13 @@ def working_size(width: int, height: int, n_pixels: int | None, min_side: int) -
     return (long, short) if width > height else (short, long)
 
 
+def turn_of(image: Image.Image) -> Image.Transpose | None:
+    """Return what makes the stored pixels upright."""
+    with suppress(Exception):  # Like a viewer, show a picture whose EXIF data is malformed.
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
 class Decoded:
     """Opaque 8-bit pixels as they are stored. Turning and colour wait until they have shrunk."""
 
@@ -54,7 +61,7 @@ class Decoded:
         self._pixels = image
         if isinstance(image, Image.Image):
             image.load()
-            self._turn, self._profile = self.turn_of(image), image.info.get("icc_profile")
+            self._turn, self._profile = turn_of(image), image.info.get("icc_profile")
             if image.mode.startswith("I") or image.mode == "F":
                 image, self._profile = _from_deep_grey(image, self._profile), None
             self._pixels, self._size = opaque(image), image.size
@@ -68,12 +75,6 @@ class Decoded:
         if isinstance(self._pixels, np.ndarray):
             return Image.fromarray(self._pixels)
         return self._pixels
-
-    @staticmethod
-    def turn_of(image: Image.Image) -> Image.Transpose | None:
-        with suppress(Exception):  # Like a viewer, show a picture whose EXIF data is malformed.
-            return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        return None
 
     def upright(self, size: tuple[int, int]) -> tuple[int, int]:
         return size[::-1] if self._turn in _QUARTER_TURNS else size

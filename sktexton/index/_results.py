@@ -172,7 +172,8 @@ class Member:
     date : datetime or None
         When it was taken, or else when the file was last changed.
     differences : tuple of str
-        How it differs from the first of its set, as in "smaller" or "grey".
+        How a spare file differs from the first of its set: it is "smaller", was "saved again", or
+        has "the same pixels". It is empty for the same bytes, and among similar pictures.
     identical_to : str or None
         The id of an earlier file of the set that has the very same bytes.
     """

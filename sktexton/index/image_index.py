@@ -25,6 +25,7 @@ from ._recipe import Choice, Method
 from ._results import DuplicateSet, Hit, Hits, Item, Status, Tag, UpdateReport
 from ._table import remember_table, remembered_table, with_table_notes
 from .searching.attributes import Attributes, Where
+from .searching.dependents import Dependents
 from .searching.duplicates import Content, contents_of, held_already, sets_among
 from .searching.groups import groups_of
 from .searching.queries import Box
@@ -364,17 +365,18 @@ class ImageIndex:
     def duplicates(
         self, *, similar: bool = False, against: "ImageIndex | None" = None
     ) -> list[DuplicateSet]:
-        """Find the copies of each picture. Nothing is deleted, and the index is not updated.
+        """Find the spare copies of each picture. Nothing is deleted, and nothing is updated.
 
-        Nothing is lost if only the first of each set is kept. A copy may be resized, saved again,
-        turned, mirrored, grey, cropped or given a margin, and is checked against the first in all
-        its pixels. A store has no files for that, and lists only images with the very same pixels.
+        Nothing is lost if only the first of each set is kept. Each other file has the same bytes,
+        or else a picture that can be made from the first, and nothing else that the first lacks.
+        No video, sidecar, link, library or table depends on it. A store has no files to look at,
+        and lists only images with the very same pixels.
 
         Parameters
         ----------
         similar : bool, default=False
-            List all the versions of one picture or moment instead: bursts, edits, captions,
-            screenshots and colourways too. That is no claim that any of them can go.
+            List all the versions of one picture or moment instead: crops, turns and other edits,
+            bursts, screenshots and colourways too. That is no claim that any of them can go.
         against : ImageIndex, default=None
             Tell which of these images the other index has already. Each set then starts with one
             of the other's files, and the rest are this one's.
@@ -391,11 +393,13 @@ class ImageIndex:
         if against is not None and against._file.path.resolve() == self._file.path.resolve():
             raise ValueError("against must be another index, not this one.")
         seen: set[object] = set()
-        with self._listed(seen) as contents:
+        folders = [index._root for index in (self, against) if index and index._root]
+        needed = None if similar else Dependents(folders, self._named_by_table())
+        with self._listed(seen, needed) as contents:
             if against is None:
                 return sets_among(contents, similar, self.n_jobs)
             # Where the folders overlap, a file is no proof that itself can go.
-            with against._listed(seen) as kept:
+            with against._listed(seen, needed) as kept:
                 return held_already(contents, kept, similar, self.n_jobs)
 
     def groups(self) -> list[list[Any]]:
@@ -434,6 +438,11 @@ class ImageIndex:
         table = self._root and (self.table or remembered_table(store, self._root))
         return snapshot.attributes(self._root, table)
 
+    def _named_by_table(self) -> list[Path]:
+        if (root := self._root) is None:
+            return []
+        return [root / name for name in self._answer(self._attributes, None).with_rows]
+
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:
         if self._root is not None:
@@ -443,14 +452,14 @@ class ImageIndex:
             yield store
 
     @contextmanager
-    def _listed(self, seen: set[object]) -> Iterator[list[Content]]:
+    def _listed(self, seen: set[object], needed: Dependents | None) -> Iterator[list[Content]]:
         with self._file.opened() as store:
             with transaction(store):
                 snapshot = self._current(store)
                 if self._root is not None:
                     snapshot.load(store, None, False)
             _warn(snapshot.status.caveat(), stacklevel=5)
-            yield contents_of(store, self._path, seen)
+            yield contents_of(store, self._path, seen, needed)
 
     def _current(self, store: Store) -> Snapshot:
         snapshot = self._snapshot

@@ -1,5 +1,6 @@
 """Copies, similar pictures and groups: found once, and checked against the folder when shown."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ def find(kind: str, folder: Path, index_file: Path) -> Found:
     if kind == "groups":
         groups = ([_member(folder, path) for path in paths] for paths in index.groups())
         return Found([DuplicateSet(members, "") for members in groups], {})
-    sets = index.duplicates(similar=kind == "similar")
+    sets = index.duplicates()
+    if kind == "similar":
+        sets = _without_spare_files(index.duplicates(similar=True), sets)
     items = Catalog(folder, index_file).named(m.id for each in sets for m in each.members)
     return Found(sets, {name: item.key for name, item in items.items()})
 
@@ -28,10 +31,31 @@ def still_true(found: Found, kind: str, catalog: Catalog) -> list[DuplicateSet]:
     items, sets = catalog.unchanged(found.keys), []
     for each in found.sets:
         kept = [m for m in each.members if m.id in items and items[m.id].key == found.keys[m.id]]
-        # Each copy was checked against the first alone. Without that, it may be the best there is.
+        # Each copy was checked against the first alone. Without that, it may be the only one.
         if len(kept) > 1 and (kind == "similar" or kept[0] is each.members[0]):
-            sets.append(DuplicateSet(kept, each.reason))
+            sets.append(_as_set(kept, each.reason))
     return sets
+
+
+def _without_spare_files(
+    similar: list[DuplicateSet], copies: list[DuplicateSet]
+) -> list[DuplicateSet]:
+    """Let each set of copies stand as its kept file, and drop a set with nothing left to choose."""
+    kept_for = {member.id: each.members[0] for each in copies for member in each.members[1:]}
+    sets = []
+    for each in similar:
+        members = [kept_for.get(member.id, member) for member in each.members]
+        sets.append(_as_set(list({member.id: member for member in members}.values()), ""))
+    return sorted((each for each in sets if len(each) > 1), key=len, reverse=True)
+
+
+def _as_set(members: list[Member], reason: str) -> DuplicateSet:
+    """Make a set of the members that are left. None of them then speaks of one that is not."""
+    first_of: dict[str, str] = {}
+    for i, member in enumerate(members):
+        first = first_of.setdefault(member.identical_to or member.id, member.id)
+        members[i] = replace(member, identical_to=None if first == member.id else first)
+    return DuplicateSet(members, reason)
 
 
 def _member(folder: Path, path: Path) -> Member:

@@ -88,8 +88,8 @@ def group_sections(folder: Path, groups: list[list[Path]]) -> list[Section]:
 def set_sections(sets: list[DuplicateSet]) -> list[Section]:
     def cards(found: DuplicateSet) -> Iterator[Card]:
         for i, member in enumerate(found.members):
-            label = "Best" if found.reason and not i else ""
-            yield inline_card(found[i], member.id, label, member_fact(member))
+            label = "Keep" if found.reason and not i else ""
+            yield inline_card(found[i], member.id, label, member_fact(found, member))
 
     return _sections([(set_title(found), len(found), cards(found)) for found in sets])
 

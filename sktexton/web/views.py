@@ -158,6 +158,8 @@ def _with_singles_together(sets: list[DuplicateSet]) -> list[DuplicateSet]:
 
 def _cards(kind: str, found: DuplicateSet, part: slice) -> list[Card]:
     members: list[Member] = found.members[part]
+    if kind != "groups" and part.start:  # Each page compares with the first of the whole set.
+        members.insert(0, found.members[0])
     items = collection().catalog.unchanged(member.id for member in members)
     if kind == "groups":
         return list(map(_card, items.values()))
@@ -166,8 +168,10 @@ def _cards(kind: str, found: DuplicateSet, part: slice) -> list[Card]:
         if item := items.get(member.id):
             pairs = [(cards[0].key, item.key), (item.key, cards[0].key)] if cards else []
             overlays = [signed("api.differences", key=key, other=other) for key, other in pairs]
-            label = "Best" if found.reason and member is found.members[0] else ""
-            cards.append(_card(item, label=label, fact=member_fact(member), differences=overlays))
+            label = "Keep" if found.reason and member is found.members[0] else ""
+            cards.append(
+                _card(item, label=label, fact=member_fact(found, member), differences=overlays)
+            )
     return cards
 
 

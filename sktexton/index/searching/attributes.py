@@ -104,6 +104,11 @@ class Attributes:
             self.headings.append("folder")
         self._columns: dict[str, Column] = {}
 
+    @property
+    def with_rows(self) -> list[str]:
+        """The names of the files that have a row of the table."""
+        return list(self._rows)
+
     def of(self, name: str) -> dict[str, Any]:
         found = dict(self._rows.get(name, {}))
         if self._has_folder:

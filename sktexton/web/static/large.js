@@ -5,6 +5,7 @@ import { poll } from "./page.js";
 
 const MAX_MAGNIFIED = 4; // Screen pixels to one of the picture's.
 const LARGE_SIDE = 1600; // Past this, a side takes the picture at full size.
+const VISIBLE_OPACITY = 64; // Of 255. A fainter mark is easily missed.
 const dialog = $("dialog");
 let zoom = 1; // Times the size that fits.
 let centre = { x: 0.5, y: 0.5 }; // In shares of a picture's sides.
@@ -46,14 +47,29 @@ function show() {
   layOut();
 }
 
-export function showDifferences() {
+function hasMarks(overlay) {
+  const context = new OffscreenCanvas(overlay.naturalWidth, overlay.naturalHeight).getContext("2d");
+  context.drawImage(overlay, 0, 0);
+  const { data } = context.getImageData(0, 0, overlay.naturalWidth, overlay.naturalHeight);
+  return data.some((value, at) => at % 4 === 3 && value >= VISIBLE_OPACITY);
+}
+
+export async function showDifferences() {
   for (const overlay of $$(".overlay")) overlay.remove();
+  $("#unmarked").hidden = true;
   const urls = $("#differences").checked && openCard().dataset.differences?.split(" ");
-  for (const [side, src] of (urls || []).entries()) {
-    const overlay = Object.assign(new Image(), { className: "overlay", alt: "Differences", draggable: false });
-    overlay.onerror = () => say("These two pictures cannot be lined up.");
-    $$(".pair .picture")[side].append(Object.assign(overlay, { src }));
+  if (!urls) return;
+  const overlays = urls.map((src, side) => {
+    const overlay = Object.assign(new Image(), { src, className: "overlay", alt: "Differences", draggable: false });
+    return $$(".pair .picture")[side].appendChild(overlay);
+  });
+  try {
+    await Promise.all(overlays.map((overlay) => overlay.decode()));
+  } catch {
+    return overlays[0].isConnected && say("These two pictures cannot be lined up.");
   }
+  if (overlays[0].isConnected) $("#unmarked").hidden = overlays.some(hasMarks);
+  layOut();
 }
 
 // Return the picture's size in the file, and the share of it at which it fits its frame.

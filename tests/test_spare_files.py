@@ -1,0 +1,228 @@
+"""A file is spare only if all of it is accounted for, and nothing depends on it."""
+
+import io
+import os
+import shutil
+import struct
+import zlib
+
+import pytest
+from PIL import Image
+from skimage import data
+from test_duplicates import exif, names_in, saved
+
+from sktexton import ImageIndex
+from sktexton.duplicates.exif import exif_entries
+
+PHOTO = Image.fromarray(data.coffee()).resize((120, 80))
+needs_links = pytest.mark.skipif(os.name != "posix", reason="needs links")
+
+
+def encoded(kind, **options):
+    PHOTO.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def with_segment(marker, payload, at_end=False):
+    contents = encoded("JPEG")
+    place = len(contents) - 2 if at_end else 2
+    segment = bytes([0xFF, marker]) + struct.pack(">H", len(payload) + 2) + payload
+    return contents[:place] + segment + contents[place:]
+
+
+def with_chunk(name, payload, at_end=False):
+    contents = encoded("PNG")
+    place = len(contents) - 12 if at_end else 33
+    chunk = struct.pack(">I", len(payload)) + name + payload
+    return contents[:place] + chunk + struct.pack(">I", zlib.crc32(chunk[4:])) + contents[place:]
+
+
+def with_riff_chunk(name, payload):
+    body = encoded("WEBP")[8:] + name + struct.pack("<I", len(payload)) + payload
+    body += bytes(len(payload) % 2)
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+def with_tag(kind, rng):
+    tags = Image.Exif()
+    directory = tags if rng.random() < 0.5 else tags.get_ifd(0x8769)
+    directory[int(rng.integers(0xB000, 0xC000))] = [rng.bytes(9), "text", 7][rng.integers(3)]
+    return encoded(kind, exif=tags.tobytes())
+
+
+def some_bytes(rng):
+    return rng.bytes(int(rng.integers(1, 300)))
+
+
+def some_name(rng):
+    return bytes(rng.integers(ord("a"), ord("z"), 2, "u1")) + b"Xx"
+
+
+def is_even(rng):
+    return rng.random() < 0.5
+
+
+ADDITIONS = {
+    "JPEG": [
+        lambda rng: with_segment(
+            rng.choice([*range(0xE0, 0xF0), 0xFE]), some_bytes(rng), is_even(rng)
+        ),
+        lambda rng: with_segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\1\1" + rng.bytes(3)),  # A thumbnail.
+        lambda rng: with_segment(0xE1, b"Exif\0\0" + some_bytes(rng)),
+        lambda rng: with_segment(0xE1, Image.Exif().tobytes() + b"\1" + some_bytes(rng)),
+        lambda rng: with_segment(0xE2, b"ICC_PROFILE\0\1\1" + some_bytes(rng)),
+        lambda rng: with_segment(0xEE, b"Adobe\0d\0\0\0\0\1" + some_bytes(rng)),
+    ],
+    "PNG": [
+        lambda rng: with_chunk(some_name(rng), some_bytes(rng), is_even(rng)),
+        lambda rng: with_chunk(b"tEXt", b"Note\0" + some_bytes(rng), is_even(rng)),
+        lambda rng: with_chunk(b"PLTE", rng.bytes(30)),
+        lambda rng: with_chunk(b"pHYs", rng.bytes(8) + b"\1"),  # The pixels are not square.
+    ],
+    "WEBP": [
+        lambda rng: with_riff_chunk(some_name(rng), some_bytes(rng)),
+        lambda rng: with_riff_chunk(b"VP8L", some_bytes(rng)),
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", ADDITIONS)
+def test_a_file_with_anything_added_is_never_spare(tmp_path, rng, kind):
+    additions = [
+        *ADDITIONS[kind],
+        lambda rng: encoded(kind) + some_bytes(rng),
+        lambda rng: encoded(kind) + encoded(kind),
+        lambda rng: with_tag(kind, rng),
+    ]
+    (tmp_path / f"a.{kind}").write_bytes(encoded(kind))
+    (tmp_path / "new").mkdir()
+    for i, add in enumerate(8 * additions):
+        (tmp_path / f"new/{i}.{kind}").write_bytes(add(rng))
+    (tmp_path / f"new/small.{kind}").write_bytes(encoded(kind, dpi=(300, 300), optimize=True))
+    (bare := ImageIndex(tmp_path, method="tcm", exclude="new")).update()
+    (new := ImageIndex(tmp_path / "new", method="tcm")).update()
+    assert new.status().searchable > 7 * len(additions)
+    assert [[m.id for m in s.members] for s in new.duplicates(against=bare)] == [
+        [f"a.{kind}", f"small.{kind}"]
+    ]
+
+
+def tagged(**tags):
+    found = exif()
+    found.get_ifd(0x8825).update({1: "N", 2: (tags.pop("north", 48.0), 0.0, 0.0)})
+    found.update({int(name[1:]): value for name, value in tags.items()})
+    return found
+
+
+@pytest.mark.parametrize("name", ["b.jpg", "b.png", "b.webp"])
+def test_metadata_that_the_kept_file_has_too_is_no_loss(tmp_path, name):
+    options = {"quality": 60, "xmp": b"<x:xmpmeta/>"}
+    original = saved(
+        PHOTO, tmp_path / "a.jpg", exif=tagged(_315="Ann"), **options | {"quality": 95}
+    )
+    small = original.reduce(2)
+    small.save(tmp_path / name, exif=tagged(_274=1, _282=72.0), **options)
+    small.save(tmp_path / f"elsewhere {name}", exif=tagged(north=0.0), **options)
+    small.save(tmp_path / f"retagged {name}", exif=tagged(_315="Bob"), **options)
+    assert [found[1:] for found in names_in(tmp_path)] == [[name]]
+    (tmp_path / f"retagged {name}").unlink()
+    assert names_in(tmp_path) == [["a.jpg", name]]
+
+
+def test_exif_by_hand():
+    def block(*tags, following=0, rest=b""):
+        entries = b"".join(struct.pack(">HHI4s", *tag) for tag in tags)
+        return (
+            b"MM\0*\0\0\0\x08"
+            + struct.pack(">H", len(tags))
+            + entries
+            + following.to_bytes(4)
+            + rest
+        )
+
+    upright, rating = (274, 3, 1, b"\0\1"), (18246, 3, 1, b"\0\5")
+    assert exif_entries(block(upright, rating)) == {("EXIF", 0, 18246, (5,))}
+    assert exif_entries(block(upright, rest=b"\0thumbnail")) == {("EXIF", b"thumbnail")}
+    assert exif_entries(block((274, 2, 2, b"a"))) == {("EXIF", 0, 274, (97, 0))}
+    for odd in block(upright, following=8), block((274, 99, 1, b"")), block((1, 4, 2**31, b"")):
+        assert exif_entries(odd) == {("EXIF", odd)}
+
+
+def twins(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        PHOTO.save(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "companion"),
+    [
+        ("IMG_1.JPG", "img_1.mov"),
+        ("IMG_1.jpg", "IMG_1.CR2"),
+        ("IMG_1.jpg", "IMG_1.jpg.xmp"),
+        ("IMG_1(1).jpg", "IMG_1.jpg(1).json"),
+        ("My.photoslibrary/originals/0/1.jpg", "other"),
+    ],
+)
+def test_a_file_with_a_companion_or_in_a_library_stays(tmp_path, name, companion):
+    twins(tmp_path, "a.jpg", f"one/{name}", f"two/{name}")
+    for folder in "one", "two":
+        (tmp_path / folder / companion).write_text("more")
+    assert names_in(tmp_path) == [[os.path.basename(name), "a.jpg"]]
+    saved(PHOTO, tmp_path / "a.jpg", quality=100), PHOTO.save(tmp_path / "a.png")
+    assert names_in(tmp_path) == [["a.png", "a.jpg"]]
+
+
+def test_nothing_is_spare_in_a_folder_within_a_library(tmp_path):
+    twins(inner := tmp_path / "My.photoslibrary/originals", "a.jpg", "b.jpg")
+    assert names_in(inner) == []
+
+
+def test_a_file_that_the_table_names_stays(tmp_path):
+    twins(tmp_path, "a.jpg", "mug.jpg", "cup.jpg")
+    (table := tmp_path / "stock.csv").write_text("file,price\nmug.jpg,1\ncup.jpg,2\n")
+    ImageIndex(tmp_path, method="tcm", table=table).update()
+    assert names_in(tmp_path) == [["cup.jpg", "a.jpg"]]
+    table.unlink()
+    with pytest.raises(ValueError, match="is not there"):
+        names_in(tmp_path)
+
+
+@needs_links
+@pytest.mark.parametrize(
+    ("link", "target"), [("z.jpg", "sub/b.jpg"), (".album/cover", "../sub/b.jpg"), ("now", "sub")]
+)
+def test_the_target_of_a_link_stays(tmp_path, link, target):
+    twins(tmp_path, "a.jpg", "sub/b.jpg")
+    (tmp_path / link).parent.mkdir(exist_ok=True)
+    (tmp_path / link).symlink_to(target), (tmp_path / "top").symlink_to(".")
+    assert names_in(tmp_path) == [["b.jpg", "a.jpg"]]
+
+
+@needs_links
+def test_two_names_of_one_file_are_no_copies(tmp_path):
+    twins(tmp_path, "long name.jpg")
+    os.link(tmp_path / "long name.jpg", tmp_path / "second name.jpg")
+    assert names_in(tmp_path) == []
+    shutil.copy(tmp_path / "long name.jpg", tmp_path / "a.jpg")
+    assert names_in(tmp_path) == [["long name.jpg", "a.jpg"]]
+
+
+@needs_links
+def test_a_file_outside_the_folder_is_no_reason_and_is_not_spare(tmp_path):
+    twins(tmp_path, "drive/a.jpg", "drive/b.jpg", "photos/real.jpg", "new/c.jpg")
+    (tmp_path / "photos/drive").symlink_to("../drive")
+    (tmp_path / "photos/a.jpg").symlink_to("../drive/a.jpg")
+    assert names_in(tmp_path / "photos") == []
+    (tmp_path / "photos/real.jpg").unlink()
+    (library := ImageIndex(tmp_path / "photos")).update()
+    assert names_in(tmp_path / "new", against=library) == []
+
+
+@needs_links
+def test_against_keeps_what_either_folder_depends_on(tmp_path):
+    twins(tmp_path, "old/a.jpg", "new/free.jpg", "new/linked.jpg", "new/live.jpg")
+    (tmp_path / "new/live.mov").touch()
+    (tmp_path / "old/album.jpg").symlink_to("../new/linked.jpg")
+    (library := ImageIndex(tmp_path / "old", method="tcm")).update()
+    assert names_in(tmp_path / "new", against=library) == [["a.jpg", "free.jpg"]]
