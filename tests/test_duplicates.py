@@ -15,6 +15,7 @@ from skimage import data
 from sktexton import ImageIndex, make_retrieval_pipeline, read_image
 from sktexton.cli import main
 from sktexton.duplicates import pairs
+from sktexton.duplicates.errors import errs_no_more
 from sktexton.index.searching import duplicates
 from sktexton.metrics import evaluate
 
@@ -168,8 +169,8 @@ def test_an_original_is_not_spare_beside_its_enlargement(tmp_path, name, origina
 
 
 def test_nor_beside_an_enlargement_by_another_filter(tmp_path):
-    small = saved(Image.fromarray(data.gravel()[:90, :90]), tmp_path / "a.png")
-    large = zoom(np.asarray(small, float), (3, 3, 1), order=5, grid_mode=True, mode="reflect")
+    small = saved(grainy(CAT.reduce(4), 0, 25), tmp_path / "a.png")
+    large = zoom(np.asarray(small, float), (3, 3, 1), order=2, grid_mode=True, mode="reflect")
     Image.fromarray(large.round().clip(0, 255).astype("u1")).save(tmp_path / "big.png")
     assert names_in(tmp_path) == []
 
@@ -184,6 +185,47 @@ def test_an_original_is_not_spare_beside_a_png_of_its_copy(tmp_path, kind):
 def test_an_original_is_not_spare_beside_a_copy_that_was_tagged_later(tmp_path):
     saved(CAT, tmp_path / "a.jpg", quality=75).save(tmp_path / "b.jpg", quality=95, exif=exif())
     assert names_in(tmp_path) == []
+
+
+@pytest.mark.parametrize(("period", "amplitude"), [(2.2, 3), (6, 1.2), (40, 0.2)])
+def test_a_faint_pattern_is_seen_at_each_scale(period, amplitude):
+    wave = amplitude * np.sin(2 * np.pi * np.arange(360) / period)[:, None]
+    grey = Image.new("RGB", (360, 240), "grey")
+    dither = np.random.default_rng(0).random((240, 360, 3))
+    patterned = Image.fromarray(np.uint8(grey + wave + dither))
+    trial = Image.fromarray(np.uint8(grey + wave / 3 + dither))
+    assert errs_no_more(trial, trial, grey, False, 1)
+    assert not errs_no_more(patterned, trial, grey, False, 1)
+
+
+def test_lossless_files_of_one_size_must_be_exact_and_a_speck_proves_nothing(tmp_path):
+    (changed := CAT.copy()).putpixel((9, 9), tuple(level + 1 for level in CAT.getpixel((9, 9))))
+    CAT.save(tmp_path / "a.png"), changed.save(tmp_path / "b.png")
+    CAT.resize((24, 16)).save(tmp_path / "icon.png")
+    assert names_in(tmp_path) == []
+
+
+def test_other_formats_and_inks_are_spare_only_by_their_bytes(tmp_path):
+    for name in "a", "b":
+        CAT.save(tmp_path / f"{name}.tif", tiffinfo={40_000: name})
+        COFFEE.convert("CMYK").save(tmp_path / f"{name}.jpg", optimize=name == "a")
+    assert names_in(tmp_path) == []
+
+
+def test_a_cut_out_in_other_colours_is_no_copy(tmp_path):
+    (cutout := CAT.copy()).putalpha(Image.linear_gradient("L").resize(CAT.size))
+    cutout.save(tmp_path / "wide.png", icc_profile=imagecodecs.cms_profile("adobergb"))
+    cutout.save(tmp_path / "plain.png")
+    assert names_in(tmp_path) == []
+
+
+def test_a_picture_that_is_too_large_to_read_whole_is_not_compared(tmp_path, monkeypatch):
+    monkeypatch.setattr("sktexton.images._picture.MAX_PIXELS", 50_000)
+    CAT.save(tmp_path / "a.jpg"), CAT.save(tmp_path / "b.jpg", optimize=True)
+    assert names_in(tmp_path) == []
+    store = ImageIndex(None, tmp_path / "i.db", method="tcm")
+    store.add([tmp_path / "a.jpg", tmp_path / "b.jpg"], ["a", "b"])
+    assert store.duplicates() == []
 
 
 def test_a_slightly_smaller_copy_is_not_taken_for_the_source(tmp_path):

@@ -173,6 +173,12 @@ def test_a_file_with_a_companion_or_in_a_library_stays(tmp_path, name, companion
     assert names_in(tmp_path) == [["a.png", "a.jpg"]]
 
 
+def test_of_two_with_the_same_pixels_the_one_that_must_stay_is_kept(tmp_path):
+    saved(PHOTO, tmp_path / "a.jpg").save(tmp_path / "b.png")
+    (tmp_path / "b.xmp").touch()
+    assert names_in(tmp_path) == [["b.png", "a.jpg"]]
+
+
 def test_nothing_is_spare_in_a_folder_within_a_library(tmp_path):
     twins(inner := tmp_path / "My.photoslibrary/originals", "a.jpg", "b.jpg")
     assert names_in(inner) == []

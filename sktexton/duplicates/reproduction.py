@@ -9,7 +9,7 @@ from PIL import Image, ImageChops, ImageStat
 from scipy.ndimage import gaussian_filter
 
 from .errors import errs_no_more
-from .shrinking import Resize, is_shrunk_size, ways_to_shrink
+from .shrinking import Resize, ways_to_shrink
 from .version import Compress, Version
 
 N_TRIED = 3  # So many of the closest ways to shrink are tried in full.
@@ -29,11 +29,9 @@ OTHER_FILTER = 0.3  # An unknown filter is off by this share of what two known o
 
 
 def reproduces(ours: Image.Image, kept: Version, theirs: Image.Image, copy: Version) -> bool:
-    """``ours`` and ``theirs`` are the pixels of the two, which are not the same."""
+    """``ours`` and ``theirs`` are the pixels of the two, which differ. Theirs are no larger."""
     is_resized = ours.size != theirs.size
-    if ours.mode != theirs.mode or not is_shrunk_size(ours.size, theirs.size):
-        return False
-    if min(theirs.size) < MIN_SIDE or not (is_resized or copy.codec):
+    if ours.mode != theirs.mode or min(theirs.size) < MIN_SIDE or not (is_resized or copy.codec):
         return False
     shrunk = _shrunk(ours, theirs, copy) if is_resized else [ours]
     compress = copy.compression(shrunk[0])

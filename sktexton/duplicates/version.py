@@ -15,7 +15,6 @@ from PIL import Image, JpegImagePlugin
 
 from ..images import (
     MAX_PIXELS,
-    RAW_EXTENSIONS,
     ImageSource,
     is_srgb,
     open_picture,
@@ -49,15 +48,13 @@ class Version:
         self.is_plain, self.is_still, self.has_alpha, self.profile = False, True, False, b""
         self.is_progressive = False
         self.codec: str | None = None
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
         if isinstance(source, np.ndarray):
             self.has_alpha = source.shape[2:] in ((2,), (4,))
             self.is_plain = source.dtype == np.uint8 and not self.has_alpha
         elif isinstance(source, Image.Image):
             self.has_alpha = source.has_transparency_data
             self.is_plain = source.mode in ("L", "RGB") and not (source.format or source.info)
-        # Pillow would take many a RAW file for a TIFF of its thumbnail.
-        elif os.path.splitext(name)[1].lower() not in RAW_EXTENSIONS:
+        else:
             # Pillow raises many types on what only another of the readers can open.
             with self._open() as file, suppress(Exception):
                 self._read_header(file)
@@ -66,9 +63,9 @@ class Version:
         """Return its upright RGB or RGBA values, in a profile that is its own or is sRGB's."""
         if not self.is_still:
             return None
-        if profile == self.profile and (profile or self.has_alpha):
-            return self._stored
-        return None if profile or self.has_alpha else self.shown
+        if profile or self.has_alpha:
+            return self._stored if profile == self.profile else None
+        return self.shown
 
     @cached_property
     def shown(self) -> Image.Image | None:
