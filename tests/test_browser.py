@@ -1,6 +1,7 @@
 """The main jobs, in a real headless Chromium."""
 
 import csv
+import io
 import os
 import re
 import shutil
@@ -300,6 +301,12 @@ def test_the_large_view_zooms_pans_marks_and_shows_differences(page):
     page.get_by_label("Open large: small.jpg").click()
     page.get_by_label("Show differences").check()
     expect(page.locator(".overlay").first).to_have_js_property("naturalWidth", 512)
+    expect(page.get_by_text("No part differs plainly")).to_be_hidden()  # The copy is aliased.
+    clear = io.BytesIO()
+    Image.new("RGBA", (8, 8)).save(clear, "PNG")
+    page.route("**/api/differences/**", lambda route: route.fulfill(body=clear.getvalue()))
+    page.reload()
+    page.get_by_label("Show differences").check()
     expect(page.get_by_text("No part differs plainly")).to_be_visible()
 
 

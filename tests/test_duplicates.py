@@ -228,6 +228,16 @@ def test_a_picture_that_is_too_large_to_read_whole_is_not_compared(tmp_path, mon
     assert store.duplicates() == []
 
 
+@pytest.mark.parametrize("is_progressive", [False, True])
+def test_a_copy_in_which_faint_text_can_still_be_read_is_not_spare(tmp_path, is_progressive):
+    scene = Image.fromarray(data.grass()).convert("RGB")
+    scene.paste("grey", (200, 200, 240, 216))
+    scene.save(tmp_path / "redacted.png")
+    legible = written(scene, "KX57", 14, (155,) * 3, (203, 199))
+    legible.reduce(2).save(tmp_path / "small.jpg", progressive=is_progressive)
+    assert names_in(tmp_path) == []
+
+
 def test_a_slightly_smaller_copy_is_not_taken_for_the_source(tmp_path):
     soft = saved(CAT.filter(ImageFilter.GaussianBlur(0.6)), tmp_path / "a.jpg", quality=60)
     soft.resize((342, 228), Image.LANCZOS).save(tmp_path / "b.png")
@@ -436,6 +446,7 @@ def test_against_another_folder(tmp_path):
     (library := ImageIndex(tmp_path, method="tcm")).update()  # It holds the new folder too.
     assert names_in(new, against=library) == [["cat.png", "same.png", "small.jpg"]]
     assert len(names_in(new, against=library, similar=True)) == 2
+    assert names_in(tmp_path, against=ImageIndex(new))[0][1:] in (["cat.png"], ["small coffee.png"])
     with pytest.raises(ValueError, match="another index"):
         library.duplicates(against=library)
 

@@ -6,6 +6,7 @@ import shutil
 import struct
 import zlib
 
+import imagecodecs
 import pytest
 from PIL import Image
 from skimage import data
@@ -13,6 +14,7 @@ from test_duplicates import exif, names_in, saved
 
 from sktexton import ImageIndex
 from sktexton.duplicates.exif import exif_entries
+from sktexton.duplicates.version import Version
 
 PHOTO = Image.fromarray(data.coffee()).resize((120, 80))
 needs_links = pytest.mark.skipif(os.name != "posix", reason="needs links")
@@ -107,6 +109,30 @@ def test_a_file_with_anything_added_is_never_spare(tmp_path, rng, kind):
     ]
 
 
+def test_what_lies_where_no_viewer_looks_counts_too(tmp_path):
+    srgb = imagecodecs.cms_profile("srgb")
+    after_a_gap = with_chunk(b"sRGB", b"\0", True)[:-12] + with_chunk(b"IDAT", b"more", True)[-28:]
+    PHOTO.convert("RGBA").save(file := io.BytesIO(), "PNG")
+    needless = file.getvalue()[:33] + with_chunk(b"tRNS", b"more")[33:49] + file.getvalue()[33:]
+    second_profile = with_chunk(b"iCCP", b"other\0\0" + zlib.compress(b"more"))[33:]
+    second_profile = second_profile[: 12 + int.from_bytes(second_profile[:4])]
+    with_profile = encoded("PNG", icc_profile=srgb)
+    files = [
+        encoded("PNG"),
+        after_a_gap,
+        needless,
+        with_profile[:33] + second_profile + with_profile[33:],
+    ]
+    for i, contents in enumerate(files):
+        assert (Version(contents).is_plain, bool(Version(contents).extras)) == (True, i > 0)
+
+
+def test_a_png_that_declares_other_colours_keeps_nothing_spare(tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded("PNG"))
+    (tmp_path / "hdr.png").write_bytes(with_chunk(b"cICP", bytes([9, 16, 0, 1])))
+    assert names_in(tmp_path) == []
+
+
 def tagged(**tags):
     found = exif()
     found.get_ifd(0x8825).update({1: "N", 2: (tags.pop("north", 48.0), 0.0, 0.0)})
@@ -144,7 +170,15 @@ def test_exif_by_hand():
     assert exif_entries(block(upright, rating)) == {("EXIF", 0, 18246, (5,))}
     assert exif_entries(block(upright, rest=b"\0thumbnail")) == {("EXIF", b"thumbnail")}
     assert exif_entries(block((274, 2, 2, b"a"))) == {("EXIF", 0, 274, (97, 0))}
-    for odd in block(upright, following=8), block((274, 99, 1, b"")), block((1, 4, 2**31, b"")):
+    long = block((274, 7, 9, (26).to_bytes(4)), rest=b"more data")
+    assert exif_entries(long) == {("EXIF", 0, 274, tuple(b"more data"))}
+    overlapping = block(*[(40_000, 7, 100, bytes(4))] * 9)
+    for odd in (
+        overlapping,
+        block(upright, following=8),
+        block((274, 99, 1, b"")),
+        block((1, 4, 2**31, b"")),
+    ):
         assert exif_entries(odd) == {("EXIF", odd)}
 
 
@@ -160,6 +194,7 @@ def twins(folder, *names):
         ("IMG_1.JPG", "img_1.mov"),
         ("IMG_1.jpg", "IMG_1.CR2"),
         ("IMG_1.jpg", "IMG_1.jpg.xmp"),
+        ("IMG_1.jpg", "CaptureOne/Settings153/IMG_1.jpg.cos"),
         ("IMG_1(1).jpg", "IMG_1.jpg(1).json"),
         ("My.photoslibrary/originals/0/1.jpg", "other"),
     ],
@@ -167,6 +202,7 @@ def twins(folder, *names):
 def test_a_file_with_a_companion_or_in_a_library_stays(tmp_path, name, companion):
     twins(tmp_path, "a.jpg", f"one/{name}", f"two/{name}")
     for folder in "one", "two":
+        (tmp_path / folder / companion).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / folder / companion).write_text("more")
     assert names_in(tmp_path) == [[os.path.basename(name), "a.jpg"]]
     saved(PHOTO, tmp_path / "a.jpg", quality=100), PHOTO.save(tmp_path / "a.png")

@@ -28,6 +28,8 @@ NEARBY = 17  # Pixels. A block of JPEG's chroma has 16.
 # and these shares of its energy at each scale.
 FILTER_SHARE = 0.1
 FILTER_ENERGY_SHARES = np.array([[0.05], [0.001], [0.0001]])
+# Nowhere may the copy have more detail than so many times its source's, plus a floor.
+DETAIL_RATIO, DETAIL_FLOOR = 1.4, 0.6
 MAX_OFFSET = 0.7  # Programs round differently, which shifts all the levels by up to this.
 
 
@@ -42,22 +44,29 @@ def errs_no_more(
     for seen, tried, wanted in _tiles(copy, trial, expected):
         errors, usual = _at_each_scale(seen - wanted), _at_each_scale(tried - wanted)
         detail = is_resized * abs(wanted - _smoothed(wanted, SIGMAS[0]))
-        allowed = (
-            PEAK_RATIO * abs(usual[1]) + FILTER_SHARE * detail + PEAK_FLOOR * max(slack, 1) ** 0.5
-        )
+        allowed = PEAK_RATIO * abs(usual[1]) + FILTER_SHARE * detail + PEAK_FLOOR
         if np.any(abs(errors[1]) > maximum_filter(allowed, (1, NEARBY, NEARBY))):
+            return False
+        in_copy, *in_source = _local_detail(np.array([seen[0], tried[0], wanted[0]]))
+        if np.any(in_copy > DETAIL_RATIO * np.maximum(*in_source) + DETAIL_FLOOR):
             return False
         parts = seen - tried, detail**2, *(each**2 for each in errors + usual)
         totals += [part.sum(axis=(1, 2)) for part in parts]
     offset, detail, energy, usual_energy = np.split(totals / math.prod(copy.size), [1, 2, 5])
     excess = ENERGY_SHARES * usual_energy + ENERGY_FLOORS + FILTER_ENERGY_SHARES * detail
-    is_small = energy <= usual_energy + offset**2 + slack * excess
+    excess[:, 0] *= slack
+    excess[:, 1:] *= max(slack, 1)  # No two programs treat colour quite alike.
+    is_small = energy <= usual_energy + offset**2 + excess
     return bool(np.all(abs(offset) <= MAX_OFFSET) and np.all(is_small))
 
 
 def _at_each_scale(errors: np.ndarray) -> list[np.ndarray]:
     once = _smoothed(errors, SIGMAS[0])
     return [errors, once, _smoothed(once, SIGMAS[1])]
+
+
+def _local_detail(planes: np.ndarray) -> np.ndarray:
+    return _smoothed(abs(planes - _smoothed(planes, SIGMAS[1])), SIGMAS[1])
 
 
 def _smoothed(planes: np.ndarray, sigma: float) -> np.ndarray:

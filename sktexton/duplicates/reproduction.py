@@ -21,7 +21,9 @@ MIN_SIDE = 32  # A smaller picture cannot tell.
 BLOCK, OFF_GRID = 16, 3  # Codecs work in blocks of up to this side. Such a move is off their grid.
 BLURS = 0.7, 1.5  # A mix of these Gaussians stands for any blur or sharpening.
 MIN_LOSS = 0.7  # A true copy has lost at least this share of what it would on another grid.
-MIN_LEAD = 4.0  # Or else its source gives it with so many times less error than it gives that.
+# Compressing a true copy as its source was misses that source by so many times the error of the
+# other way round, or else by this share of their whole difference.
+MIN_LEAD, MIN_LEFT = 4.0, 0.5
 # A large picture has detail of its own if that has so many times the energy of its compression's
 # errors, plus that of rounding.
 MIN_DETAIL, ROUNDING = 1.5, 0.6
@@ -36,12 +38,11 @@ def reproduces(ours: Image.Image, kept: Version, theirs: Image.Image, copy: Vers
     shrunk = _shrunk(ours, theirs, copy) if is_resized else [ours]
     compress = copy.compression(shrunk[0])
     if copy.codec and _has_artefacts_of(_middle(theirs), _middle(shrunk[0]), compress):
-        # So has the source of a JPEG that was saved again, but then it gives the copy exactly.
+        # So has the source of a JPEG that was saved again, but the copy cannot give that back.
         if is_resized or not kept.codec == copy.codec == "JPEG":
             return False
-        if _error(kept.compression(theirs)(theirs), ours) < MIN_LEAD * _error(
-            compress(ours), theirs
-        ):
+        least = min(MIN_LEAD * _error(compress(ours), theirs), MIN_LEFT * _error(ours, theirs))
+        if _error(kept.compression(theirs)(theirs), ours) < least:
             return False
     if is_resized and _may_be_enlarged(ours, kept, theirs):
         return False

@@ -46,7 +46,7 @@ class Version:
         self._header: Any = None
         self.extras: frozenset[tuple] = frozenset()
         self.is_plain, self.is_still, self.has_alpha, self.profile = False, True, False, b""
-        self.is_progressive = False
+        self.is_progressive = self._has_unread_colors = False
         self.codec: str | None = None
         if isinstance(source, np.ndarray):
             self.has_alpha = source.shape[2:] in ((2,), (4,))
@@ -63,7 +63,7 @@ class Version:
         """Return its upright RGB or RGBA values, in a profile that is its own or is sRGB's."""
         if not self.is_still:
             return None
-        if profile or self.has_alpha:
+        if profile or self.has_alpha or self._has_unread_colors:
             return self._stored if profile == self.profile else None
         return self.shown
 
@@ -127,6 +127,9 @@ class Version:
         self.profile = b"" if is_srgb(profile) else profile
         extras = extras_of(file, image)
         self.extras = declared_extras(image) if extras is None else extras
+        # A viewer goes by these chunks of a PNG, though the reader does not.
+        if declared := sorted(entry[1] for entry in self.extras if entry[0] in ("cICP", "cHRM")):
+            self.profile, self._has_unread_colors = self.profile + b"".join(declared), True
         file.seek(0)
         if image.format in ("JPEG", "MPO"):
             self.codec, self.is_progressive = "JPEG", "progressive" in image.info

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -395,12 +395,15 @@ class ImageIndex:
         seen: set[object] = set()
         folders = [index._root for index in (self, against) if index and index._root]
         needed = None if similar else Dependents(folders, self._named_by_table())
-        with self._listed(seen, needed) as contents:
-            if against is None:
+        if against is None:
+            with self._listed(seen, needed) as contents:
                 return sets_among(contents, similar, self.n_jobs)
-            # Where the folders overlap, a file is no proof that itself can go.
-            with against._listed(seen, needed) as kept:
-                return held_already(contents, kept, similar, self.n_jobs)
+        # A file is no proof that itself can go. Where the folders overlap, it is the inner one's.
+        is_inside = len(folders) == 2 and folders[0].resolve() in folders[1].resolve().parents
+        with ExitStack() as stack:
+            order = (against, self) if is_inside else (self, against)
+            listed = {index: stack.enter_context(index._listed(seen, needed)) for index in order}
+            return held_already(listed[self], listed[against], similar, self.n_jobs)
 
     def groups(self) -> list[list[Any]]:
         """Sort all the images by look, with no number of groups to choose.

@@ -59,7 +59,7 @@ def _companions_in(folder: str) -> set[str]:
         for name in (entry.name for entry in entries if not entry.is_dir()):
             if not is_image_name(name) or os.path.splitext(name)[1].lower() in RAW_EXTENSIONS:
                 stems.add(_stem(name) + "".join(TAKEOUT_NUMBER.findall(name.partition(".")[2])))
-    return stems
+    return stems | {_stem(path.name) for path in Path(folder).glob("CaptureOne/Settings*/*")}
 
 
 def _stem(name: str) -> str:
