@@ -238,6 +238,12 @@ def test_a_copy_in_which_faint_text_can_still_be_read_is_not_spare(tmp_path, is_
     assert names_in(tmp_path) == []
 
 
+def test_a_faint_mark_shows_where_all_the_rest_is_exact(tmp_path):
+    (scene := Image.fromarray(data.grass()).convert("RGB")).save(tmp_path / "a.png")
+    Image.blend(scene, written(scene, "x", 16, "black"), 0.15).reduce(2).save(tmp_path / "b.jpg")
+    assert names_in(tmp_path) == []
+
+
 def test_a_slightly_smaller_copy_is_not_taken_for_the_source(tmp_path):
     soft = saved(CAT.filter(ImageFilter.GaussianBlur(0.6)), tmp_path / "a.jpg", quality=60)
     soft.resize((342, 228), Image.LANCZOS).save(tmp_path / "b.png")

@@ -30,6 +30,7 @@ FILTER_SHARE = 0.1
 FILTER_ENERGY_SHARES = np.array([[0.05], [0.001], [0.0001]])
 # Nowhere may the copy have more detail than so many times its source's, plus a floor.
 DETAIL_RATIO, DETAIL_FLOOR = 1.4, 0.6
+EXACT_SHARE, MAX_LONE_ERROR = 0.85, 6  # Where so much is exact, a larger error is no accident.
 MAX_OFFSET = 0.7  # Programs round differently, which shifts all the levels by up to this.
 
 
@@ -58,6 +59,19 @@ def errs_no_more(
     excess[:, 1:] *= max(slack, 1)  # No two programs treat colour quite alike.
     is_small = energy <= usual_energy + offset**2 + excess
     return bool(np.all(abs(offset) <= MAX_OFFSET) and np.all(is_small))
+
+
+def is_retouched(copy: Image.Image, trial: Image.Image) -> bool:
+    """Tell whether the trial is the copy to the last bit, but for a part that plainly differs."""
+    n_detailed = n_exact = peak = 0
+    for seen, tried in _tiles(copy, trial):
+        errors, is_detailed = abs(seen - tried).max(axis=0), np.diff(tried[0], prepend=0) != 0
+        n_detailed, n_exact = (
+            n_detailed + is_detailed.sum(),
+            n_exact + np.sum(is_detailed & (errors == 0)),
+        )
+        peak = max(peak, errors.max())
+    return bool(n_exact >= EXACT_SHARE * n_detailed and peak > MAX_LONE_ERROR)
 
 
 def _at_each_scale(errors: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageStat
 from scipy.ndimage import gaussian_filter
 
-from .errors import errs_no_more
+from .errors import errs_no_more, is_retouched
 from .shrinking import Resize, ways_to_shrink
 from .version import Compress, Version
 
@@ -45,6 +45,8 @@ def reproduces(ours: Image.Image, kept: Version, theirs: Image.Image, copy: Vers
         if _error(kept.compression(theirs)(theirs), ours) < least:
             return False
     if is_resized and _may_be_enlarged(ours, kept, theirs):
+        return False
+    if is_retouched(theirs, compress(shrunk[0])):
         return False
     slack = EXACT_SLACK if copy.codec == "JPEG" and not is_resized else 1
     slack = PROGRESSIVE_SLACK if copy.is_progressive else slack
