@@ -1,6 +1,6 @@
 """Measure tags, one hit for each product, and re-ranking by a column, through an index.
 
-Usage: python examples/benchmark_catalogue.py DATA_FOLDER [tags] [cloths] [labels]
+Usage: python examples/benchmark_catalogue.py DATA_FOLDER [tags] [unstocked] [cloths] [labels]
 
 "tags" stores the Grocery Store photos, and asks with its validation photos and with every fifth of
 Wang's. "cloths" stocks small shops of Batik300's cloths, and asks with another photo of each cloth.
@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from tasks import Grocery, product_of
 
 from sktexton import ImageIndex
 from sktexton.datasets import load_batik300, load_corel, load_folder, load_wang
@@ -37,6 +38,17 @@ def tags(folder, file):
         )
     strangers = store.tag(load_wang(folder / "wang").data[::5], "product")
     print(f"Wang's photos that get a tag: {np.mean([t.label is not None for t in strangers]):.1%}")
+
+
+def unstocked(folder, file):
+    """Store the photos of every second product, and ask with those of the other cartons."""
+    shop = Grocery(folder)
+    stored = shop.photos(shop.stocked)
+    store = store_of(file, stored, [{"product": product_of(path)} for path in stored])
+    found = store.tag(
+        shop.photos(shop.unstocked, "queries") + shop.photos(shop.unstocked)[3::6], "product"
+    )
+    print(f"Unstocked cartons that get a tag: {np.mean([t.label is not None for t in found]):.1%}")
 
 
 def cloths(folder, file):
@@ -73,7 +85,7 @@ def labels(folder, file):
         print(f"Corel-10k P@12 by look, with labels={column!r}: {np.mean(is_right):.1%}")
 
 
-TABLES = {"tags": tags, "cloths": cloths, "labels": labels}
+TABLES = {"tags": tags, "unstocked": unstocked, "cloths": cloths, "labels": labels}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,13 +1,15 @@
 """Score and time matching through the index, beside OpenCV's SIFT and a perceptual hash.
 
-Usage: python examples/benchmark_matching.py DATA_FOLDER [SECTION ...]
+Usage: python examples/benchmark_matching.py DATA_FOLDER [SECTION ...] [--weights FOLDER]
 
-The grocery sections use real phone photos. In the others, a query is an altered picture. No query
-is stored, and no labels are used but to score. It needs the "bench" extra.
+The things and the grocery sections use real phone photos. In the others, a query is an altered
+picture. No query is stored, and no labels are used but to score. With --weights, which is where
+make_confidence.py wrote, each kind is scored by a model that was fitted without it. It needs the
+"bench" and "plot" extras.
 """
 
 import argparse
-import csv
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -17,12 +19,15 @@ from alterations import QUERIES, draped, hue_turned, open_rgb, phone
 from benchmark import decode, decode_all, race
 from designs import bill, card, screenshot, watermarked
 from PIL import Image
+from tasks import THINGS, Grocery, one_thing, products, several_things
 from threadpoolctl import threadpool_limits
 
 from sktexton import ImageIndex
 from sktexton.datasets import load_batik300, load_corel, load_wang
+from sktexton.matching import confidence
 
 N_QUERIES = 50  # Of each kind.
+WEIGHTS = None  # The folder of --weights.
 
 
 class Ours:
@@ -153,90 +158,129 @@ def libraries(folder):
         print(f"{name}'s SIFT alone: {seconds / len(greys) / decode_seconds(folder):.0f} decodes")
 
 
-class Grocery:
-    """The Grocery Store dataset. Settings were tuned on every second carton, from the first."""
-
-    def __init__(self, folder):
-        self.folder = folder / "grocery"
-        rows = list(csv.DictReader((self.folder / "products.csv").read_text().splitlines()))
-        self.cartons = [row["product"] for row in rows if row["section"] == "Packages"]
-        self.produce = [row["product"] for row in rows if row["section"] != "Packages"]
-        self.catalogue = sorted((self.folder / "catalogue").iterdir())
-
-    def photos(self, products, part="photos"):
-        return [path for name in products for path in sorted((self.folder / part / name).glob("*"))]
+def without(kind):
+    if WEIGHTS:
+        confidence.weights().update(json.loads((WEIGHTS / f"without-{kind}.json").read_text()))
 
 
-def product_of(path):
-    return path.stem if path.parent.name == "catalogue" else path.parent.name
-
-
-def answers(engine, stored, queries):
-    """Return a row of facts for each query, and how long it took."""
+def answers(engine, queries):
+    """Return a row of facts for each query. Those that cannot apply to it are NaN."""
     rows = []
-    for path in queries:
+    for image, right, unknown in queries:
         start = time.process_time()
-        hits = engine.index.search([path])
-        is_right = [product_of(stored[int(hit.id)]) == product_of(path) for hit in hits]
-        is_wrong = any(hit.match and not right for hit, right in zip(hits, is_right, strict=True))
-        first = is_right[0], bool(hits[0].match) and is_right[0], is_wrong
-        likely = hits[0].likely and is_right[0], hits[0].likely and not is_right[0]
-        rows.append([*first, *likely, time.process_time() - start])
-    return np.array(rows)
+        hits = engine.index.search([image])
+        first, matched = hits[0], {int(hit.id) for hit in hits if hit.match}
+        is_first = int(first.id) in right
+        found = [is_first, bool(matched & right), is_first and first.likely]
+        wrong = [
+            bool(matched - right - unknown),
+            first.likely and int(first.id) not in right | unknown,
+        ]
+        chance = np.nan if int(first.id) in unknown else first.confidence
+        rows.append(
+            [*(found if right else [np.nan] * 3), *wrong, chance, time.process_time() - start]
+        )
+    return np.array(rows, float)
+
+
+HEADINGS = (
+    "Queries | Right first | Right match | Rightly likely | Wrong match | Wrongly likely | Brier"
+)
 
 
 def show(task, rows, unit):
-    shares = " | ".join(f"{100 * share:.1f}" for share in rows[:, :-1].mean(axis=0))
-    seconds = rows[:, -1].mean()
-    print(
-        f"| {task} | {len(rows)} | {shares} | "
-        f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes |",
-        flush=True,
+    columns = [each[~np.isnan(each)] for each in rows[:, :5].T]
+    shares = " | ".join(f"{100 * each.mean():.1f}" if len(each) else "" for each in columns)
+    brier, seconds = np.nanmean((rows[:, 5] - (rows[:, 0] == 1)) ** 2), rows[:, -1].mean()
+    cost = f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes"
+    print(f"| {task} | {len(rows)} | {shares} | {brier:.3f} | {cost} |", flush=True)
+
+
+def show_sift(task, unit):
+    sift, start = Sift(task.stored, n_checked=len(task.stored)), time.process_time()
+    is_first = [sift.first(open_rgb(image)) in right for image, right, _ in task.queries if right]
+    seconds = (time.process_time() - start) / len(is_first)
+    cost = f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes"
+    print(f"| The same by SIFT | | {100 * np.mean(is_first):.1f} | | | | | | {cost} |", flush=True)
+
+
+@threadpool_limits.wrap(1)
+def things(folder):
+    """It also draws reliability.png."""
+    print(f"| Task | {HEADINGS} | A query |")
+    unit, parts = decode_seconds(folder), []
+    for kind in THINGS:
+        without(kind)
+        task = one_thing(folder, kind)
+        parts.append(answers(Ours(task.stored), task.queries))
+        show(kind, parts[-1], unit)
+        show_sift(task, unit)
+    show("All the things", rows := np.vstack(parts), unit)
+    rows = rows[~np.isnan(rows[:, 5])]
+    draw_reliability(rows[:, 0] == 1, rows[:, 5])
+
+
+def draw_reliability(is_right, confidences):
+    from sklearn.calibration import CalibrationDisplay
+
+    display = CalibrationDisplay.from_predictions(is_right, confidences, name="The first hit")
+    counts = np.histogram(confidences, 5, (0, 1))[0]
+    for count, *place in zip(counts[counts > 0], display.prob_pred, display.prob_true, strict=True):
+        display.ax_.annotate(f"{count}", place, (7, -13), textcoords="offset points")
+    display.ax_.set(
+        xlabel="Confidence", ylabel="Share that is right", title="Photos in each fifth of the range"
     )
+    display.figure_.set_size_inches(5, 4)
+    display.figure_.savefig("reliability.png", dpi=100, bbox_inches="tight")
+
+
+def several(folder):
+    without("books")
+    singles = one_thing(folder, "books", every=1000)
+    engine = Ours(singles.stored)
+
+    def matched(queries):
+        found = ((engine.index.search([image]), right) for image, right, _ in queries)
+        return {
+            int(hit.id)
+            for hits, right in found
+            for hit in hits
+            if hit.match and int(hit.id) in right
+        }
+
+    alone = matched(singles.queries)
+    for n_things in 2, 4:
+        together = matched(several_things(folder, "books", n_things).queries)
+        print(f"{n_things} books in one: {len(together & alone)} of {len(alone)} that match alone")
 
 
 @threadpool_limits.wrap(1)
 def catalogue(folder):
-    print(
-        "| Task | Queries | Right first | Right match | Wrong match | "
-        "Rightly likely | Wrongly likely | A query |"
-    )
+    print(f"| Task | {HEADINGS} | A query |")
+    without("cartons")
     shop, unit = Grocery(folder), decode_seconds(folder)
-    ours, sift = Ours(shop.catalogue), Sift(shop.catalogue, n_checked=len(shop.catalogue))
-    for name, half in [("tuned on", shop.cartons[::2]), ("held out", shop.cartons[1::2])]:
-        queries = shop.photos(half)
-        show(f"Catalogue, {name}", answers(ours, shop.catalogue, queries), unit)
-        start = time.process_time()
-        firsts = [shop.catalogue[sift.first(open_rgb(path))] for path in queries]
-        seconds = (time.process_time() - start) / len(queries)
-        share = np.mean(
-            [product_of(a) == product_of(b) for a, b in zip(firsts, queries, strict=True)]
-        )
-        print(
-            f"| The same by SIFT | | {100 * share:.1f} | | | | | "
-            f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes |"
-        )
+    ours = Ours(shop.catalogue)
+    for name, photos in [
+        ("Before a shelf", shop.photos(shop.cartons, "queries")),
+        ("Catalogue, held out", shop.photos(shop.cartons[1::2])),
+        ("Catalogue, tuned on", shop.photos(shop.cartons[::2])),
+    ]:
+        show(name, answers(ours, (task := products(shop.catalogue, photos)).queries), unit)
+        show_sift(task, unit)
+    stored, queries, _ = products(shop.catalogue[::2], shop.photos(shop.unstocked))
+    show("Absent cartons", answers(Ours(stored), queries), unit)
 
 
 @threadpool_limits.wrap(1)
 def grocery(folder):
     shop, unit = Grocery(folder), decode_seconds(folder)
-    stored = shop.catalogue[::2]
-    absent = [name for name in shop.cartons if name not in map(product_of, stored)]
-    show("Absent cartons", answers(Ours(stored), stored, shop.photos(absent)), unit)
     paths, classes = load_corel(folder / "corel10k", return_X_y=True)
-    stored = [*shop.catalogue, *map(Path, paths[classes % 5 == 0])]
-    engine = Ours(stored)
-    for name, half in [("tuned on", shop.cartons[::2]), ("held out", shop.cartons[1::2])]:
-        show(f"Among 2,000 others, {name}", answers(engine, stored, shop.photos(half)), unit)
-    stored = shop.photos(shop.cartons + shop.produce)
-    engine = Ours(stored)
-    for name, products in [("cartons", shop.cartons), ("produce", shop.produce)]:
-        show(
-            f"Against photos, {name}",
-            answers(engine, stored, shop.photos(products, "queries")),
-            unit,
-        )
+    task = products([*shop.catalogue, *paths[classes % 5 == 0]], shop.photos(shop.cartons[1::2]))
+    show("Among 2,000 others, held out", answers(Ours(task.stored), task.queries), unit)
+    engine = Ours(stored := shop.photos(shop.cartons + shop.produce))
+    for name, kinds in [("cartons", shop.cartons), ("produce", shop.produce)]:
+        queries = products(stored, shop.photos(kinds, "queries")).queries
+        show(f"Against photos, {name}", answers(engine, queries), unit)
 
 
 def cloths(folder):
@@ -296,20 +340,20 @@ def cost(folder):
         print(f"{name}: {1000 * seconds:.0f} ms, {seconds / decode_seconds(folder):.0f} decodes")
 
 
-def verdicts(folder):
+def stocked(folder):
     paths, cloths = load_batik300(folder / "batik300", return_X_y=True)
-    rng, stocked, absent = np.random.default_rng(0), [], []
+    rng, present, absent = np.random.default_rng(0), [], []
     for half in (0, 1):
         is_stored = cloths % 2 == half
         engine = Ours(paths[is_stored])
         for path, cloth in zip(paths, cloths, strict=True):
             hit = engine.index.search([phone(open_rgb(path), rng)], 1)[0]
             is_right = cloths[is_stored][int(hit.id)] == cloth
-            (stocked if cloth % 2 == half else absent).append(
+            (present if cloth % 2 == half else absent).append(
                 bool(hit.match) and (is_right or cloth % 2 != half)
             )
     print(
-        f"A verdict for {np.mean(stocked):.1%} of phone photos of stocked cloths, "
+        f"A match for {np.mean(present):.1%} of phone photos of stocked cloths, "
         f"and for {np.mean(absent):.1%} of absent"
     )
 
@@ -344,13 +388,28 @@ def look_alikes(folder):
         print(f"Wang P@20, held-out queries, match={match}: {precision:.1%}")
 
 
-PARTS = catalogue, grocery, cloths, families, cost, peers, corel, libraries, verdicts, patches
+PARTS = (
+    things,
+    several,
+    catalogue,
+    grocery,
+    cloths,
+    families,
+    cost,
+    peers,
+    corel,
+    libraries,
+    stocked,
+    patches,
+)
 SECTIONS = {f.__name__: f for f in (*PARTS, look_alikes)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
+    parser.add_argument("--weights", type=Path)
     arguments = parser.parse_args()
+    WEIGHTS = arguments.weights
     for name in arguments.sections or SECTIONS:
         SECTIONS[name](arguments.data_folder)

@@ -1,7 +1,7 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
 Usage: python examples/compare_methods.py DATA_FOLDER [methods] [parts] [altered] [turned]
-           [marks] [neural]
+           [marks] [rejections] [neural]
 
 The queries are every 10th file of Corel-10k, every 5th of Wang and DTD-10, and every 6th of
 Batik300. Everything is fitted on the rest, and only the rest is searched, so a query is never its
@@ -10,11 +10,14 @@ own hit. Only the "labels" columns use labels, and only those of the stored imag
 "parts" leaves out parts of the adaptation. It is for choosing settings, so it never touches those
 queries: it splits the stored images again in the same way. "altered" scores the embedding on
 re-saved, letterboxed and recoloured pictures, and "turned" on turned queries. "marks" gives
-feedback from the labels. "neural" needs the extra of that name, and half an hour on two cores.
+feedback from the labels, and "rejections" does so through an index.
+"neural" needs the extra of that name, and half an hour on two cores.
 """
 
 import argparse
+import tempfile
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +25,7 @@ from alterations import any_angle, border, colourway, from_three_sources, jpeg, 
 
 from sktexton import (
     GraphReRanker,
+    ImageIndex,
     LabelReRanker,
     NeighborProjection,
     Retriever,
@@ -90,8 +94,8 @@ def one_at_a_time(ranker, stored, query, label):
     return gains, np.isin(y[top([], rejected)], y[rejected]).any()
 
 
-def print_table(heading, rows):
-    print(f"\n| {heading} | {' | '.join(SETS)} |\n{'|---' * (1 + len(SETS))}|")
+def print_table(heading, rows, columns=SETS):
+    print(f"\n| {heading} | {' | '.join(columns)} |\n{'|---' * (1 + len(columns))}|")
     for name, cells in rows.items():
         figures = (" / ".join(f"{100 * score:.1f}" for score in cell) for cell in cells)
         print(f"| {name} | {' | '.join(figures)} |")
@@ -128,22 +132,45 @@ def compare_neural(folder):
 
 
 def compare_turned(folder):
-    """Turn Wang's queries. An index gives what refine="match" does."""
-    (stored, y), (asked, y_asked) = split(*load_wang(folder / "wang", return_X_y=True), 5)
-    images, rng = list(map(open_rgb, asked)), np.random.default_rng(0)
-    quarters = [image.rotate(90 * rng.integers(1, 4), expand=True) for image in images]
-    turned = images, quarters, [any_angle(image, rng) for image in images]
-    pipelines = {
-        "No re-ranking": make_retrieval_pipeline(n_jobs=-1),
-        "`upright=False`": make_retrieval_pipeline(n_jobs=-1).set_params(describe__upright=False),
-        '`refine="graph"`': make_retrieval_pipeline(refine="graph", n_jobs=-1),
-        '`refine="match"`': make_retrieval_pipeline(refine="match", n_jobs=-1),
-    }
-    print("\n| Wang P@20 | Upright | Quarter turns | Any angle |\n|---|---|---|---|")
-    for name, pipeline in pipelines.items():
-        pipeline.fit(stored, y)
-        scores = (precision_at_r_scorer(20)(pipeline, queries, y_asked) for queries in turned)
-        print(f"| {name} | {' | '.join(f'{100 * score:.1f}' for score in scores)} |")
+    """Turn the queries, and search through an index."""
+    rows, rng = defaultdict(list), np.random.default_rng(0)
+    for load, subfolder, step, r in list(SETS.values())[1:]:
+        (stored, y), (asked, y_asked) = split(*load(folder / subfolder, return_X_y=True), step)
+        images = list(map(open_rgb, asked))
+        quarters = [image.rotate(90 * rng.integers(1, 4), expand=True) for image in images]
+        turned = images, quarters, [any_angle(image, rng) for image in images]
+        for upright in True, False:
+            pipeline = make_retrieval_pipeline(n_jobs=-1).set_params(describe__upright=upright)
+            pipeline.fit(stored, y)
+            scores = [precision_at_r_scorer(r)(pipeline, each, y_asked) for each in turned]
+            rows[f"A pipeline, `upright={upright}`"].append(scores)
+        with store_of(stored) as store:
+            found = ([positions(store.search([image], r)) for image in each] for each in turned)
+            rows["An index"].append([np.mean(y[each] == y_asked[:, None]) for each in found])
+    print_table("Upright / quarter turns / any angle", rows, list(SETS)[1:])
+
+
+@contextmanager
+def store_of(paths):
+    with tempfile.TemporaryDirectory() as scratch:
+        store = ImageIndex(None, Path(scratch, "store.db"))
+        store.add(paths, list(map(str, range(len(paths)))))
+        yield store
+
+
+def positions(hits):
+    return np.array([int(hit.id) for hit in hits])
+
+
+def compare_rejections(folder):
+    """Reject the first hit of a wrong cloth, through an index."""
+    (stored, y), queries = split(*load_batik300(folder / "batik300", return_X_y=True), 6)
+    is_back = []
+    with store_of(stored) as store:
+        for query, label in zip(*queries, strict=True):
+            wrong = next(hit for hit in store.search([query]) if y[int(hit.id)] != label)
+            is_back.append(y[int(wrong.id)] in y[positions(store.search([query], unlike=[wrong]))])
+    print(f"A rejected cloth is still in the top 12 for {sum(is_back)} of {len(is_back)} queries")
 
 
 def compare_marks(folder):
@@ -219,6 +246,7 @@ TABLES = {
     "altered": compare_altered,
     "turned": compare_turned,
     "marks": compare_marks,
+    "rejections": compare_rejections,
     "neural": compare_neural,
 }
 

@@ -89,6 +89,16 @@ def card(photos, shared, own):
     return image
 
 
+def reprint(photos, shared, own):
+    """A card whose printings differ only in an emblem, which may be small."""
+    image, side = card(photos, shared, shared), int(shared.uniform(25, 110))
+    corner = (shared.random(2) * np.subtract(image.size, side)).astype(int)
+    image.paste(
+        shapes((side, side), 9, [color(own) for _ in range(3)], own), tuple(corner.tolist())
+    )
+    return image
+
+
 def bill(photos, shared, own, size=(480, 680), own_lines=range(4, 14)):
     image = Image.new("RGB", size, "white")
     image.paste(shapes((size[0], 60), 12, [color(shared), color(shared)], shared))
@@ -113,9 +123,24 @@ def watermarked(photos, shared, own):
     return ImageOps.autocontrast(image)
 
 
-def captioned(image, rng):
+def branded(photos, shared, own):
+    """A photo under a caption or a logo, or in a frame. Some are grey."""
+    image, kind = photo(photos, shared, own), shared.integers(3)
+    image = image.convert("L").convert("RGB") if own.random() < 0.25 else image
+    pattern = shapes((444, 316), 300, [color(shared) for _ in range(4)], shared)
+    if kind == 0:
+        pattern.paste(image, (30, 30))
+        return pattern
+    if kind == 1:
+        side = int(shared.uniform(90, 150))
+        image.paste(pattern.crop((0, 0, side, side)), tuple(shared.integers(100, size=2).tolist()))
+        return image
+    return captioned(image, shared, shared.uniform(0.1, 0.16))
+
+
+def captioned(image, rng, share=None):
     """Write across a picture, which leaves it the same thing."""
-    image, size = image.copy(), image.width * rng.uniform(0.06, 0.16)
+    image, size = image.copy(), image.width * (share or rng.uniform(0.06, 0.16))
     place, text = (10, rng.uniform(0, image.height - size)), f"{word(rng)} {word(rng)}"
     write(image, place, text, size, "black", size / 10)
     write(image, place, text, size, "white")

@@ -318,3 +318,19 @@ def test_each_query_gets_its_own_row(index, folder, tmp_path):
     assert found == [(str(queries / f"{n}.png"), f"2/{n}.png") for n in (10, 11, 8, 9)]
     assert "bad.jpg" in result.stderr
     assert "--each" in run("search", folder, queries, status=2).stderr
+
+
+def test_a_tag_goes_by_the_box_and_each_gives_a_row_for_each_thing(tmp_path):
+    (shop := tmp_path / "shop").mkdir()
+    photos = {"cat": data.cat()[:, :400], "coffee": data.coffee()[:300, :400]}
+    for name, photo in photos.items():
+        (shop / name).mkdir(), Image.fromarray(photo).save(shop / name / "1.png")
+    Image.fromarray(np.hstack(list(photos.values()))).save(both := tmp_path / "both.png")
+    (index := ImageIndex(shop)).update()
+    boxes = (0, 0, 390, 300), (410, 0, 800, 300)
+    assert [index.tag([both], "folder", box=box)[0].label for box in boxes] == list(photos)
+    output = run("search", shop, both, "--each", "--format", "csv", "--html", tmp_path / "a.html")
+    rows = list(csv.DictReader(io.StringIO(output.stdout)))
+    assert sorted(row["folder"] for row in rows) == list(photos)
+    assert all(float(row["confidence"]) > 0.9 for row in rows)
+    assert (tmp_path / "a.html").read_text("utf-8").count('class="number"') == 2

@@ -77,7 +77,7 @@ def test_search_updates_unless_told_not_to(folder):
     query = folder / "0/0.png"
     hits = run_json("search", folder, query, "--index", "i.db")
     assert [list(hit) for hit in hits] == [
-        ["rank", "path", "distance", "id", "match", "likely", "attributes"]
+        ["rank", "path", "distance", "id", "match", "likely", "attributes", "confidence"]
     ] * 12
     assert [hit["rank"] for hit in hits] == list(range(1, 13))
     assert not (folder / ".sktexton.db").exists()

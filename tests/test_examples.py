@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,10 @@ RUNS = {
     "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_index": (". 100", "1 of 1 pairs", []),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
-    "compare_methods": (". methods parts turned marks altered", "Mixed sources", []),
+    "compare_methods": (". methods parts turned marks rejections altered", "Mixed sources", []),
     "kill_updates": ("1", " 0 differ", []),
+    "make_confidence": (". . --scale 0.05", "confidence.json", []),
     "make_textons": (". --pictures 12", "hyperplanes.npy", []),
-    "make_verdict": (". --families 15", "verdict.json", []),
     "reproduce_papers": (".", "sublinear", []),
 }
 
@@ -44,6 +45,13 @@ def sets(tmp_path_factory):
             x, y = rng.integers(250, size=2)
             part = pictures[3 + 5 * label].crop((x, y, x + 256, y + 256))
             part.resize((size, size), Image.BICUBIC).save(path)
+    for kind, part, i in product(
+        ["books", "dvds", "paintings", "buildings"], ["stored", "queries"], range(4)
+    ):
+        (root / "things" / kind / part).mkdir(parents=True, exist_ok=True)
+        pictures[3 + i].resize((160, 160)).rotate(len(part)).save(
+            root / f"things/{kind}/{part}/00{i + 1}.jpg"
+        )
     lines = ["product,section"]
     for i, section in enumerate(["Packages", "Packages", "Fruit"]):
         lines.append(f"{i},{section}")

@@ -186,13 +186,12 @@ def test_only_an_unsure_query_is_looked_at_again(index, photos, monkeypatch):
     assert views
 
 
-def test_evidence_too_weak_for_a_verdict_still_ranks(index, photos):
+def test_a_small_part_of_a_stored_picture_in_a_scene_ranks(index, photos):
     scene = photos["gravel"].resize((400, 400))
     scene.paste(photos["astronaut"].crop((70, 0, 200, 110)), (140, 150))
     assert index.search([scene], match=False)[0].id != "astronaut.png"
     hits = index.search([scene])
     assert {hit.id for hit in hits[:2]} == {"astronaut.png", "gravel.png"}
-    assert not next(hit.match for hit in hits if hit.id == "astronaut.png")
 
 
 def test_chance_evidence_leaves_the_look_alikes_in_order(tmp_path, samples, monkeypatch):
@@ -202,7 +201,7 @@ def test_chance_evidence_leaves_the_look_alikes_in_order(tmp_path, samples, monk
 
     store = ImageIndex(None, tmp_path / "i.db")
     store.add(samples[0][48::2], list(map(str, range(72))))
-    monkeypatch.setattr(engine, "TURN_MARGIN", 9)
+    monkeypatch.setattr(engine, "TURN_MARGINS", (9, 9))
     assert all(map(is_in_order, samples[0][[49, 73, 145]]))
     monkeypatch.setattr(engine, "CHANCE_STRENGTH", 0.01)
     assert not all(map(is_in_order, samples[0][[49, 73, 145]]))
@@ -273,3 +272,16 @@ def test_a_turned_texture_finds_its_look_alikes_also_after_a_mark(tmp_path, rng)
 def test_the_pipeline_takes_set_output(photos):
     pipeline = make_retrieval_pipeline(refine="match").set_output(transform="pandas")
     assert retrieve(pipeline.fit(list(photos.values())), [photos["cat"]], 1)[1].tolist() == [[1]]
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_match_tells_the_turn_and_a_mark_does_not_change_it(index, photos, degrees):
+    def distances(query, **marks):
+        return {hit.id: hit.distance for hit in index.search([query], **marks)}
+
+    upright = photos["cat"].crop((9, 9, 290, 230))
+    turned = upright.rotate(degrees, expand=True)
+    assert distances(turned) == pytest.approx(distances(upright), abs=0.02)
+    [match] = index.search([turned], 1)
+    after = distances(turned, unlike=[match])
+    assert after == pytest.approx({name: distances(turned)[name] for name in after}, abs=1e-5)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..reports import HEADINGS, NO_MATCH
+from ..reports import HEADINGS, NO_MATCH, things_of
 from . import terminal
 from .app import main
 from .options import (
@@ -25,12 +25,17 @@ from .options import (
 from .output import write_page
 
 STANDARD_INPUT = "-"
+MAX_THINGS = 48  # The hits that --each looks through for the things in one photo.
 
 
 @main.command()
 @folder_argument
 @click.argument("queries", metavar="QUERY...", nargs=-1, required=True, callback=check_queries)
-@click.option("-n", type=click.IntRange(1), help="How many hits.  [default: 12, or 1 with --each]")
+@click.option(
+    "-n",
+    type=click.IntRange(1),
+    help="How many hits.  [default: 12, or with --each one for each thing]",
+)
 @click.option("--each", is_flag=True, help="Answer each file, or picture of a folder, by itself.")
 @click.option(
     "--unlike",
@@ -97,8 +102,7 @@ def search(
     options |= {"match": not no_match, "where": where, "per": per, "labels": labels}
     if each:
         index = updated_index(folder, **updating)
-        answers = list(_for_each(queries, lambda source: index.search([source], n or 1, **options)))
-        terminal.print_answers([(name, hits) for name, _, hits in answers], style, not no_match)
+        answers = _search_each(index, _files_in(queries), n, options, style)
         searches = [([(name, source, ""), *examples], hits) for name, source, hits in answers]
     else:
         liked = [(name, images[name], "Like" if unlike else "") for name in queries]
@@ -134,7 +138,7 @@ def tag(folder: Path, photos: tuple[str, ...], column: str, style: str, **updati
     """
     index = updated_index(folder, **updating)
     if photos:
-        answers = _for_each(photos, lambda source: index.tag([source], column)[0])
+        answers = _for_each(_files_in(photos), lambda source: index.tag([source], column)[0])
         tags = [(name, found) for name, _, found in answers]
     else:
         tags = [(str(found.id), found) for found in index.tag(None, column)]
@@ -142,18 +146,49 @@ def tag(folder: Path, photos: tuple[str, ...], column: str, style: str, **updati
     terminal.note(f"Tagged {sum(found.label is not None for _, found in tags):,} of {len(tags):,}.")
 
 
-def _for_each(names: tuple[str, ...], answer: Any) -> Iterator[tuple[str, str | bytes, Any]]:
-    """Answer each file, and each picture of a folder. One that cannot be read is reported."""
-    from .._progress import Progress
-    from ..images import ImageError, list_images, reason_for
-    from ..index import Skipped
+def _search_each(
+    index: Any, files: list[str], n: int | None, options: dict[str, Any], style: str
+) -> list[tuple[str, str | bytes, Any]]:
+    """With no ``n``, give the best hit for each thing that is matched, or else the first hit."""
+
+    def answer(source: str | bytes) -> Any:
+        hits = index.search([source], n or MAX_THINGS, **options)
+        if n is None:
+            hits[:] = [thing[0] for thing in things_of(hits)] or hits[:1]
+        return hits
+
+    listed = index.select() if style == "csv" else []
+    columns = list(dict.fromkeys(name for hit in listed for name in hit.attributes))
+    texts = [*files, *(f"{hit.path}{hit.attributes}" for hit in listed)]
+    printer = terminal.AnswerPrinter(style, options["match"], files, columns, texts)
+    answers = []
+    for name, source, hits in _for_each(files, answer):
+        printer.print(name, hits)
+        answers.append((name, source, hits))
+    printer.close()
+    return answers
+
+
+def _files_in(names: tuple[str, ...]) -> list[str]:
+    from ..images import list_images
 
     files = []
     for name in names:
         inside = sorted(list_images(name).images) if Path(name).is_dir() else None
         files += [name] if inside is None else [str(Path(name, each)) for each in inside]
+    return files
+
+
+def _for_each(files: list[str], answer: Any) -> Iterator[tuple[str, str | bytes, Any]]:
+    """Answer each file. One that cannot be read is reported."""
+    from .._progress import Progress
+    from ..images import ImageError, reason_for
+    from ..index import Skipped
+
+    # On a terminal, the answers themselves show the progress.
+    has_bar = sys.stderr.isatty() and not sys.stdout.isatty()
     skipped = []
-    for name in Progress(files, unit="query", leave=False, disable=not sys.stderr.isatty()):
+    for name in Progress(files, unit="query", leave=False, disable=not has_bar):
         try:
             source = _query(name)
         except (ImageError, OSError) as error:
@@ -171,7 +206,8 @@ def _for_each(names: tuple[str, ...], answer: Any) -> Iterator[tuple[str, str | 
 
 def _note_if_no_match(hits: list[Any]) -> None:
     if hits and hits[0].likely:
-        terminal.note(f"No sure match. The first is probably the one. {HEADINGS['likely'][1]}")
+        chance = f"The first is {hits[0].confidence:.0%} likely to be the one."
+        terminal.note(f"No sure match. {chance} {HEADINGS['likely'][1]}")
     elif not any(hit.match for hit in hits):
         terminal.note(
             f"{NO_MATCH[0]}: none was found to show the very same thing. {HEADINGS['alike'][1]}"

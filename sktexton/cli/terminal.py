@@ -1,16 +1,20 @@
 """Output for people and for pipes. A file name may hold anything, and must stay text."""
 
+import codecs
 import json
 import os
 import sys
+import textwrap
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..reports import (
-    answers_as_csv,
+    answer_rows,
+    as_csv,
     attribute_text,
     hit_as_json,
     hits_as_csv,
@@ -98,20 +102,48 @@ def print_hits(hits: "list[Hit]", style: str, is_matching: bool = False) -> None
             _print_path(hit.path, style)
 
 
-def print_answers(answers: "list[tuple[str, list[Hit]]]", style: str, is_matching: bool) -> None:
-    """Print the hits of several queries, each with its query."""
-    found = [(query, hit) for query, hits in answers for hit in hits]
-    if style == "json":
-        print_json([{"query": query} | hit_as_json(hit) for query, hit in found])
-    elif style == "csv":
-        click.echo(answers_as_csv(answers), nl=False)
-    elif style == "text":
-        width = max(len(printable(query)) for query, _ in answers)
-        for query, hit in found:
-            click.echo(f"{printable(query):<{width}}{_hit_line(hit, is_matching)}")
-    else:
-        print_hits([hit for _, hit in found], style)
-    _note_each("No hit for", [(Path(q), "no picture passes") for q, hits in answers if not hits])
+class AnswerPrinter:
+    """Prints the hits of several queries, each with its query, as soon as they are known.
+
+    ``texts`` are all that may be printed. A CSV must say at its start whether they are ASCII.
+    """
+
+    def __init__(
+        self,
+        style: str,
+        is_matching: bool,
+        queries: list[str],
+        columns: list[str],
+        texts: Iterable[str],
+    ) -> None:
+        self._style, self._is_matching, self._columns = style, is_matching, columns
+        self._width = max(map(len, map(printable, queries)), default=0)
+        self._start = b"" if all(map(str.isascii, texts)) else codecs.BOM_UTF8
+        self._n_printed = 0
+
+    def print(self, query: str, hits: "list[Hit]") -> None:
+        if not hits:
+            note(f"No hit for {query}: no picture passes")
+        if self._style == "csv":
+            rows = answer_rows(query, hits, self._columns)[bool(self._n_printed) :]
+            click.echo(self._start + as_csv(rows).removeprefix(codecs.BOM_UTF8), nl=False)
+            self._start, self._n_printed = b"", 1
+            return
+        for hit in hits:
+            if self._style == "json":
+                text = textwrap.indent(
+                    json.dumps({"query": query} | hit_as_json(hit), indent=2), "  "
+                )
+                click.echo((",\n" if self._n_printed else "[\n") + text, nl=False)
+            elif self._style == "text":
+                click.echo(f"{printable(query):<{self._width}}{_hit_line(hit, self._is_matching)}")
+            else:
+                _print_path(hit.path, self._style)
+            self._n_printed += 1
+
+    def close(self) -> None:
+        if self._style == "json":
+            click.echo("\n]" if self._n_printed else "[]")
 
 
 def print_tags(tags: "list[tuple[str, Tag]]", column: str, style: str) -> None:

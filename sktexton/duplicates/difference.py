@@ -5,7 +5,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter, minimum_filter
 
 from ..images import ImageSource, open_picture
-from ..matching import DECODED_AREA, Features, features_of, scaling, warp
+from ..matching import DECODED_AREA, Features, features_of, warp
 from .colors import TO_YCBCR, is_grey
 from .fingerprint import Fingerprint
 from .refinement import refined
@@ -34,10 +34,7 @@ def difference_map(shown: ImageSource, other: ImageSource) -> np.ndarray | None:
     else:
         return None
     zoom = np.sqrt(abs(np.linalg.det(matrix[:2, :2])))
-    width, height = (max(round(side * min(zoom, 1)), 1) for side in theirs.size)
-    shrunk = theirs.resize((width, height), Image.Resampling.LANCZOS)
-    to_source = scaling(theirs.size, shrunk.size) @ np.linalg.inv(matrix)
-    warped, is_seen = warp(shrunk, to_source, ours.size)
+    warped, is_seen = warp(theirs, np.linalg.inv(matrix), ours.size, 1 / zoom)
 
     # Were colour compared with grey, everything would be marked.
     planes = TO_YCBCR[:, :1] if is_grey(warped) != is_grey(np.asarray(ours)) else TO_YCBCR

@@ -127,8 +127,5 @@ def _overlaid_sketches(matrix: np.ndarray, a: Features, b: Features) -> tuple[np
     if zoom > 1:
         fine, coarse = coarse, fine
         matrix, zoom = np.linalg.inv(matrix), 1 / zoom
-    # Warping only interpolates, so the sketch is shrunk first, against aliasing.
-    shrunk = fine.resize((max(round(fine.width * zoom), 1), max(round(fine.height * zoom), 1)))
-    to_source = scaling(fine.size, shrunk.size) @ np.linalg.inv(matrix)
-    warped, is_seen = warp(shrunk, to_source, coarse.size)
+    warped, is_seen = warp(fine, np.linalg.inv(matrix), coarse.size, 1 / zoom)
     return warped, np.asarray(coarse), is_seen

@@ -23,12 +23,14 @@ class Hit:
     id : str
         The id that it was added by, or its path relative to the folder.
     match : Match or None
-        Where the query lies in it, if it shows the very same thing. None if it only looks alike.
+        Where the query lies in it, and it in the query, if `confidence` is 0.7 or more.
     likely : bool
-        Whether it probably shows the same thing, although that could not be confirmed. Only a first
-        hit can, and only where nothing matches.
+        Whether it is no match, but `confidence` is 0.5 or more.
     attributes : dict
         Its cells of the folder's table, and its ``folder``; or what a store was given for it.
+    confidence : float
+        The probability that the query shows this very thing, or with ``per`` this very product. It
+        is 0 where keypoints found nothing, or were not asked.
     """
 
     rank: int
@@ -38,6 +40,7 @@ class Hit:
     match: Match | None = None
     likely: bool = False
     attributes: dict[str, Any] = field(default_factory=dict, hash=False)
+    confidence: float = 0.0
 
 
 @dataclass(frozen=True)

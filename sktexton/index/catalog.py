@@ -10,6 +10,7 @@ from pathlib import Path
 from ..images import ImageError, Stamp, open_picture
 from ._ownership import path_in
 from ._results import Item
+from .searching.listing import natural_order
 from .storage import features, files, images
 from .storage.connection import IndexFile
 from .storage.store import Store
@@ -40,7 +41,7 @@ class Catalog:
             if revision != seen:
                 names = files.names_by_image(store)[1]
         if revision != seen:
-            names.sort(key=_natural_order)
+            names.sort(key=lambda name: natural_order(os.fsdecode(name)))
             self._sorted = revision, names
         return list(self.named(map(os.fsdecode, names[start : start + length])).values())
 
@@ -77,11 +78,6 @@ class Catalog:
             found, path = features.intact(store, row.image), path_in(self.folder, name, store.file)
             items.append(Item(name, path, key, row.n_bytes, found[1].size if found else None))
         return items
-
-
-def _natural_order(name: bytes) -> tuple[str, bytes]:
-    """Overlook case, and put 2 before 10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), os.fsdecode(name).casefold()), name
 
 
 def _is_unchanged(path: Path, row: files.Row) -> bool:

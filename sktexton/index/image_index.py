@@ -28,6 +28,7 @@ from .searching.attributes import Attributes, Where
 from .searching.dependents import Dependents
 from .searching.duplicates import Content, contents_of, held_already, sets_among
 from .searching.groups import groups_of
+from .searching.listing import listed
 from .searching.queries import Box
 from .searching.search import Request, Search
 from .searching.snapshot import Snapshot
@@ -270,8 +271,8 @@ class ImageIndex:
         Returns
         -------
         hits : Hits
-            A list. Matches come first. One score, from keypoints, colour and look, orders them
-            and the rest.
+            A list. Matches come first, and among those the query's main subject. One score, from
+            keypoints, colour and look, orders the rest.
 
         Warns
         -----
@@ -285,8 +286,7 @@ class ImageIndex:
         if box is not None and isinstance(like[0], Hit | Item):
             raise ValueError("A box needs the picture itself, not a hit.")
         unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
-        if not isinstance(where, Mapping | None):
-            raise ValueError(f"where must be a dict from columns to values; got {where!r}.")
+        _check_where(where)
         view = COLOR if color else PATTERN
         request = Request(like, unlike, int(n_neighbors), box, match, where, per, labels)
         needs_table = bool(self.table or where) or per is not None or labels is not None
@@ -318,7 +318,36 @@ class ImageIndex:
         _warn(hits.caveat)
         return hits
 
-    def tag(self, images: Any, column: str) -> list[Tag]:
+    def select(self, where: Where | None = None, *, per: str | None = None) -> Hits:
+        """List the images that pass a filter, with no query, in order of name.
+
+        Parameters
+        ----------
+        where : dict, default=None
+            As in `search`.
+        per : str, default=None
+            Give only the first image of each value of this column.
+
+        Returns
+        -------
+        hits : Hits
+            Their distances are 0.
+        """
+        _check_where(where)
+
+        def select(store: Store, snapshot: Snapshot) -> Hits:
+            hits = Hits(listed(self._attributes(store, snapshot), where, per, self._path))
+            hits.caveat = snapshot.status.caveat(match=False)
+            return hits
+
+        try:
+            return self._answer(select, None)
+        except EmptyIndexError:
+            if self._root is not None:
+                raise
+            return Hits()
+
+    def tag(self, images: Any, column: str, *, box: Box | None = None) -> list[Tag]:
         """Propose a value of a column for each picture, from the stored pictures that have one.
 
         Parameters
@@ -327,11 +356,13 @@ class ImageIndex:
             None is the index's own pictures that have no value there, in the order of their ids.
             A file of the folder is never tagged by its own value.
         column : str
+        box : (left, top, right, bottom), default=None
+            Go by this part of the first image, as in `search`.
 
         Returns
         -------
         tags : list of Tag
-            A `label` is None unless keypoints or look make it probable.
+            Each is of a picture's main subject. A `label` is None unless it is probable.
         """
 
         def tag_all(store: Store, snapshot: Snapshot) -> list[Tag]:
@@ -342,10 +373,16 @@ class ImageIndex:
             progress = Progress(
                 asked, desc="Tagging", unit="image", leave=False, disable=not self.verbose
             )
-            tag_one = tag_stored if sources is None else tag_picture
-            return [tag_one(search, source, column) for source in progress]
+            if sources is None:
+                return [tag_stored(search, name, column) for name in progress]
+            return [
+                tag_picture(search, source, column, None if i else box)
+                for i, source in enumerate(progress)
+            ]
 
         sources = None if images is None else as_image_list(images)
+        if box is not None and (sources is None or isinstance(sources[0], Hit | Item)):
+            raise ValueError("A box needs the picture itself.")
         return self._answer(tag_all, COLOR, match=True, describes=True)
 
     def attributes(self, ids: Iterable[str]) -> list[dict[str, Any]]:
@@ -511,6 +548,11 @@ class ImageIndex:
                 )
                 update.run(self._choice, only_known=True)
             return attempt()
+
+
+def _check_where(where: Any) -> None:
+    if not isinstance(where, Mapping | None):
+        raise ValueError(f"where must be a dict from columns to values; got {where!r}.")
 
 
 def _as_given(given: Any, absolute: Path) -> Path:

@@ -6,12 +6,15 @@ A search goes through these modules in order. docs/methods.md tells the same sto
   those points, and a *sketch*, which is a small JPEG of it.
 - `inverted` lets a query's points vote for stored images.
 - `geometry` aligns the query with each of the most voted (spatial verification).
-- `agreement` warps the query onto the sketch, and compares the two pictures.
-- `evidence` joins those measures, and `verdict` decides whether they prove a match.
+- `agreement` warps the query onto the sketch, and compares the pictures and their `colors`.
+- `evidence` joins those measures, and `confidence` turns them into one probability.
+- `rivals` shares that among images that claim one part of the query, down to their small `marks`.
 - `candidates` runs these steps for one query, and `engine` blends them with look-alike search.
 """
 
 from .agreement import Agreement, warp
+from .candidates import Stored
+from .confidence import LIKELY_CONFIDENCE, MATCH_CONFIDENCE
 from .engine import Engine, Result, turns_for
 from .features import (
     DECODED_AREA,
@@ -26,8 +29,8 @@ from .geometry import (
     Alignment,
     Match,
     corners_of,
-    covered_share,
     covered_shares,
+    number_things,
     scaling,
     transform,
 )
@@ -39,6 +42,8 @@ from .scope import Scope
 
 __all__ = [
     "DECODED_AREA",
+    "LIKELY_CONFIDENCE",
+    "MATCH_CONFIDENCE",
     "N_WORDS",
     "POINT",
     "SEGMENT_IMAGES",
@@ -55,12 +60,13 @@ __all__ = [
     "Result",
     "Scope",
     "Segment",
+    "Stored",
     "corners_of",
-    "covered_share",
     "covered_shares",
     "features_of",
     "features_versions",
     "match_images",
+    "number_things",
     "pack_sketch",
     "scaling",
     "transform",

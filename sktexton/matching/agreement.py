@@ -9,8 +9,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from scipy.ndimage import binary_erosion, gaussian_filter, label
+from scipy.ndimage import binary_erosion, gaussian_filter, label, minimum_filter, uniform_filter
 from scipy.spatial import ConvexHull
+
+from .colors import Colors, compare_colors
+from .geometry import scaling
 
 CELL = 6  # The side of a cell, in pixels of a sketch.
 MAX_SHIFT = 1  # Each cell may move by this many pixels, since few things are quite flat.
@@ -21,13 +24,8 @@ CONTRAST_GAINS = 0.5, 4  # The range in which a photo's contrast is scaled to th
 AGREEING = 0.4, 0.8  # The correlations at which a cell starts to agree, and fully does.
 DIFFERING = 0.15, 0.45  # How far under the best cells it starts to differ, and plainly does.
 
-# Colours are compared as logarithms, on a red-green and a yellow-blue axis.
-TO_OPPONENTS = np.array([[1, -1, 0], [0.58, 0.58, -1.16]], np.float32).T
-DARK = 25.0  # It is added before the logarithm, so that noise in the dark is no colour.
-MAX_CAST = 0.25, 0.6  # How far a lamp can shift all the colours along each axis.
-COLOR_NOISE = 0.14  # The spread of colours that noise alone gives.
-EXPOSURE_GAINS = 0.3, 4  # The range in which a photo's brightness is scaled to the sketch's.
-SATURATION_GAINS = 0.6, 1.6  # The range in which a camera scales the colours.
+GLARE = 10, 40  # How much brighter than expected a cell starts to be glare, and surely is.
+TINT = 6, 25  # How far off its colour starts to be another, and plainly is.
 
 BACKDROP_TOLERANCE = 10  # A backdrop's pixels stay this near to its colour,
 BACKDROP_SHARE = 0.6  # and make up this share of the picture's rim.
@@ -112,35 +110,81 @@ class Agreement:
         return (beyond_edges <= 0).all(axis=2).T
 
     @property
-    def enclosed_difference(self) -> float:
-        """The share of that hull which differs."""
-        inside = self.is_enclosed
-        return float((self.differs[inside].sum() + 0.5) / (self.area[inside].sum() + 1))
+    def spread(self) -> float:
+        """The share of all that is seen which lies in that hull."""
+        return float(self.area[self.is_enclosed].sum() / (self.area.sum() + 1))
 
     @cached_property
-    def color_difference(self) -> float | None:
-        """How unlike the colours are, whatever the light: 0 if equal, and about 1 if unrelated.
+    def enclosed_difference(self) -> float:
+        """The share of that hull which differs, apart from glare."""
+        return self._enclosed_share(self.differs * (1 - self._glare))
 
-        It is None if either picture is grey, since that says nothing of colour.
-        """
-        # The cells whose pattern agrees count most, since the rest may be a hand or a shelf.
+    @property
+    def patch_difference(self) -> float:
+        """The share of that hull which lies well within a patch that differs."""
+        return self._enclosed_share(
+            minimum_filter(uniform_filter(self.differs, 2) * self.is_enclosed, 3)
+        )
+
+    @property
+    def tint_difference(self) -> float:
+        """The share of that hull whose colour is not what the agreeing cells would predict."""
+        ours, theirs = self._cell_colors.reshape(2, -1, 3)
+        design = np.column_stack([ours, np.full(len(ours), 100)])
+        weighted = design.T * self._trust.ravel()
+        errors = (
+            design @ np.linalg.solve(weighted @ design + 50 * np.eye(4), weighted @ theirs) - theirs
+        )
+        tints = np.linalg.norm(errors - errors.mean(axis=1, keepdims=True), axis=1)
+        is_tinted = np.interp(tints, TINT, (0, 1)).reshape(self.area.shape)
+        return self._enclosed_share(is_tinted * self.area * (1 - self.agrees * self.texture))
+
+    @cached_property
+    def colors(self) -> Colors | None:
         height, width = self._seen.shape
-        by_cell = self.agrees * self.texture + 0.05 * self.area
+        by_cell = self._trust * (1 - 0.9 * self._glare)
         weights = by_cell.repeat(CELL, 0).repeat(CELL, 1)[:height, :width] * self._seen
-        weights = weights.ravel() / max(weights.sum(), 1e-9)
         a, b = gaussian_filter([self._picture, self._sketch], (0, 1, 1, 0)).reshape(2, -1, 3)
-        if min(weights @ abs(rgb @ TO_OPPONENTS).sum(axis=1) for rgb in (a, b)) < 1:
-            return None
-        return _color_difference(a, b, weights)
+        return compare_colors(a, b, weights.ravel() / max(weights.sum(), 1e-9))
+
+    @cached_property
+    def _trust(self) -> np.ndarray:
+        """The cells whose pattern agrees count most, since the rest may be a hand or a shelf."""
+        return self.agrees * self.texture + 0.03 * self.area + 1e-9
+
+    @cached_property
+    def _cell_colors(self) -> np.ndarray:
+        """The mean RGB of each cell, in the picture and in the sketch."""
+        planes = np.moveaxis(np.stack([self._picture, self._sketch]), 3, 1) * self._seen
+        return np.moveaxis(_by_cell(planes) / np.maximum(self.area, 0.05), 1, 3)
+
+    @cached_property
+    def _glare(self) -> np.ndarray:
+        """How surely each cell is brighter in the picture than its light explains, from 0 to 1."""
+        weights = self._trust / self._trust.sum()
+        ours, theirs = (grey - np.sum(weights * grey) for grey in self._cell_colors.mean(axis=3))
+        gain = np.sqrt(
+            (np.sum(weights * ours**2) + NOISE**2) / (np.sum(weights * theirs**2) + NOISE**2)
+        )
+        return np.interp(ours - gain * theirs, GLARE, (0, 1))
+
+    def _enclosed_share(self, amounts: np.ndarray) -> float:
+        inside = self.is_enclosed
+        return float((amounts[inside].sum() + 0.5) / (self.area[inside].sum() + 1))
 
 
 def warp(
-    image: Image.Image, to_source: np.ndarray, size: tuple[int, ...]
+    image: Image.Image, to_source: np.ndarray, size: tuple[int, ...], excess: float = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Resample an image by a homography, which maps each pixel of the result to its source.
 
-    Return the result, and which of its pixels lie within the image.
+    Return the result, and which of its pixels lie within the image. Warping only interpolates, so
+    an image that is ``excess`` times finer than the result is shrunk first, against aliasing.
     """
+    if excess > 1:
+        width, height = (max(round(side / excess), 1) for side in image.size)
+        to_source = scaling(image.size, (width, height)) @ to_source
+        image = image.resize((width, height))
     view = Image.Transform.PERSPECTIVE, (to_source / to_source[2, 2]).ravel()[:8].tolist()
     warped = image.transform((size[0], size[1]), *view, Image.Resampling.BILINEAR)
     is_seen = Image.new("L", image.size, 1).transform(warped.size, *view)
@@ -161,20 +205,6 @@ def foreground_of(sketch: np.ndarray) -> np.ndarray:
         inside &= np.flip(np.maximum.accumulate(np.flip(is_other, axis), axis), axis)
     # The outline is left out, since it looks different against any other background.
     return binary_erosion(inside, iterations=2, border_value=1)
-
-
-def _color_difference(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
-    """Return the share of two lists of RGB pixels that no exposure, cast or saturation explains."""
-    a = a * np.clip((weights @ b).sum() / ((weights @ a).sum() + 1), *EXPOSURE_GAINS)
-    a, b = np.log(a + DARK) @ TO_OPPONENTS, np.log(b + DARK) @ TO_OPPONENTS
-    mean_a, mean_b = weights @ a, weights @ b
-    a, b = a - mean_a, b - mean_b
-    variance_a = weights @ np.square(a).sum(axis=1)
-    variance_b = weights @ np.square(b).sum(axis=1)
-    gain = np.clip(np.sqrt((variance_b + 0.002) / (variance_a + 0.002)), *SATURATION_GAINS)
-    excess_cast = np.maximum(abs(gain * mean_a - mean_b) - MAX_CAST, 0)
-    unexplained = weights @ np.square(gain * a - b).sum(axis=1) + excess_cast @ excess_cast
-    return float(np.sqrt(unexplained / (gain**2 * variance_a + variance_b + COLOR_NOISE**2)))
 
 
 def _gradients(pictures: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -1,18 +1,20 @@
 """Gathers the evidence on the stored images that might show the same thing as one query."""
 
 from collections.abc import Callable, Collection, Iterable
-from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
+from ..images import ImageSource
+from .confidence import MATCH_CONFIDENCE, MAX_POINTS, Measures, measures, probability_alone
 from .evidence import Evidence
 from .features import Features
 from .geometry import Match, whole_match
 from .inverted import InvertedFile, Votes
 from .keypoints import Keypoints
 from .query import MatchQuery
+from .rivals import Rivals
 from .scope import Scope
-from .verdict import MAX_POINTS, MIN_POINTS, Verdict, judge
 
 # These trade time for recall, and were tuned on half of the Grocery Store cartons.
 N_VOTED = 8  # So many of the most voted images are aligned with the query,
@@ -20,14 +22,23 @@ N_VOTED_WITH_TILTS = 28  # and so many when its tilted views are used too.
 N_UNFILTERED = 3  # Of those, so many need not pass a filter.
 N_COMPARED = 8  # The best of those are also compared as pictures,
 MIN_CONSENSUS = 2.5  # if their consensus is this large,
-MIN_SHARE_OF_BEST = 0.2  # and at least this share of the largest.
-# Votes need not agree with one map, so they add what the folds of a cloth take from a consensus.
-VOTE_WEIGHT = 0.3
+MIN_SHARE_OF_BEST = 0.1  # and at least this share of the largest.
 MIRROR_MARGIN = 1.25  # How much better a mirror image must do. Few queries are one.
+SURE = 0.9  # With a match of this confidence, more keypoints are not sought.
+NEGLIGIBLE = 0.02  # A confidence that is under this is not worth weighing against rivals.
+MAIN_SHARE = 0.4  # A thing that covers less of the query may be in the background.
+
+
+class Stored(NamedTuple):
+    """How the stored images are reached, by their rows."""
+
+    inverted: InvertedFile
+    features: Callable[[int], Features | None]
+    source: Callable[[int], ImageSource | None]  # None in a store, which keeps no files.
 
 
 class Candidates:
-    """The shortlist for one query. Stored images are known by their rows.
+    """The shortlist for one query.
 
     Call `verify`, and then `verify_with_tilts` unless the result `is_sure`. An image that is
     identical to the query matches, however plain it is.
@@ -36,77 +47,127 @@ class Candidates:
     def __init__(
         self,
         query: MatchQuery,
-        inverted: InvertedFile,
-        features: Callable[[int], Features | None],
+        stored: Stored,
         identical: Collection[int],
         scope: Scope,
         color: bool,
     ) -> None:
-        self.query, self._inverted, self._features = query, inverted, features
-        self._scope, self._color = scope, color
-        self.identical = [row for row in identical if scope.allows(row)]
+        self.query, self._stored, self._scope, self._color = query, stored, scope, color
+        self.identical = [row for row in identical if row not in scope.left_out]
         self.evidence: dict[int, Evidence] = {}
-        self.verdicts: dict[int, Verdict] = {}  # Of those that were compared as pictures.
+        self.compared: dict[int, Evidence] = {}  # Those that were compared as pictures.
+        self.confidences: dict[int, float] = {}
+        self.rivals = Rivals(stored.source)
 
     def verify(self, alike: list[int], n_hits: int) -> None:
         """Check some look-alikes, and the images that the query's own keypoints vote for."""
         points, left_out = self.query.keypoints, self._scope.left_out
-        self._votes = votes = self._inverted.vote(points, left_out)
-        mirrored = self._inverted.vote(points.mirrored, left_out, is_mirrored=True)
+        self._votes = votes = self._stored.inverted.vote(points, left_out)
+        mirrored = self._stored.inverted.vote(points.mirrored, left_out, is_mirrored=True)
         voted = self._most_voted(np.maximum(votes.totals, mirrored.totals), N_VOTED + n_hits)
         rows = [*self.identical, *alike, *voted[:N_VOTED]]
         for n_checked in range(N_VOTED, len(voted) + N_VOTED + 1, N_VOTED):
             new = [row for row in dict.fromkeys(rows) if row not in self.evidence]
             self._align(new, points, votes.commonness)
             self._align(new, points.mirrored, mirrored.commonness, MIRROR_MARGIN)
-            self._judge(new)
+            self.rate()
             if len(self.matches) < n_checked / 2:  # Many matches earn a longer search.
                 break
             rows = voted[n_checked : n_checked + N_VOTED]
 
     def verify_with_tilts(self, alike: list[int]) -> None:
         """Check more images, and those checked before, with the keypoints of tilted views too."""
-        tilted = self._inverted.vote(self.query.tilted_keypoints, self._scope.left_out)
+        tilted = self._stored.inverted.vote(self.query.tilted_keypoints, self._scope.left_out)
         self._votes = votes = Votes(
             self._votes.totals + tilted.totals,
             np.concatenate([self._votes.commonness, tilted.commonness]),
         )
-        promising = [row for row in self.verdicts if self.evidence[row].consensus >= MIN_POINTS]
         voted = self._most_voted(votes.totals, N_VOTED_WITH_TILTS)
-        rows = dict.fromkeys([*promising, *alike, *voted])
+        rows = dict.fromkeys([*self.compared, *alike, *voted])
         self._align(rows, self.query.all_keypoints, votes.commonness)
-        self.verdicts = {}
-        self._judge(self.evidence)
+        self.rate()
+
+    def rate(self) -> None:
+        """Compare the most promising images as pictures, and give each its confidence."""
+        ranked = sorted(self.evidence, key=lambda row: -self.evidence[row].consensus)
+        best = self.evidence[ranked[0]].consensus if ranked else 0
+        least = max(MIN_CONSENSUS, MIN_SHARE_OF_BEST * min(best, MAX_POINTS))
+        self.compared, alone, n_more = {}, {}, N_COMPARED
+        for row in ranked:
+            evidence = self.evidence[row]
+            evidence.votes = self._votes.totals[row]
+            if evidence.consensus >= least and n_more:
+                self.compared[row], values = evidence, measures(evidence)
+                alone[row] = probability_alone(evidence, values), values
+                n_more -= alone[row][0] < MATCH_CONFIDENCE
+        alone = {row: each for row, each in alone.items() if each[0] > NEGLIGIBLE}
+        self.confidences = {
+            row: probability / (1 + self.rivals.odds(row, self.compared, values))
+            for row, (probability, values) in alone.items()
+        }
+        if self._scope.groups is not None:
+            self._pool(self._scope.groups, alone)
+        self.confidences |= dict.fromkeys(self.identical, 1.0)
+
+    def _pool(self, groups: np.ndarray, alone: dict[int, tuple[float, Measures]]) -> None:
+        """Pictures of one product are no rivals. Give its likeliest the product's confidence."""
+        for group in set(groups[list(alone)]):
+            rows = sorted(
+                (row for row in alone if groups[row] == group), key=lambda r: -alone[r][0]
+            )
+            others = {
+                r: each for r, each in self.compared.items() if groups[r] != group or r == rows[0]
+            }
+            # The best of many photos flatters, so the second best counts as much.
+            mean = float(np.mean([alone[row][0] for row in rows[:2]]))
+            pooled = mean / (1 + self.rivals.odds(rows[0], others, alone[rows[0]][1]))
+            self.confidences[rows[0]] = max(pooled, self.confidences[rows[0]])
 
     @property
     def matches(self) -> set[int]:
-        confirmed = (row for row, verdict in self.verdicts.items() if verdict is Verdict.MATCH)
-        return {*self.identical, *confirmed}
+        return {row for row, each in self.confidences.items() if each >= MATCH_CONFIDENCE}
 
     @property
     def is_sure(self) -> bool:
         """Tell whether more keypoints would change nothing."""
-        return bool(self.matches) or any(e.consensus >= MAX_POINTS for e in self.evidence.values())
+        has_many_points = any(each.consensus >= MAX_POINTS for each in self.compared.values())
+        return has_many_points or max(self.confidences.values(), default=0) >= SURE
+
+    @property
+    def turn(self) -> float:
+        """The degrees by which the query must turn anticlockwise, to lie as the best image does."""
+        if self.identical or not self.compared:
+            return 0
+        best = max(self.compared.values(), key=lambda evidence: evidence.consensus)
+        x, y = best.alignment.affine[:2, 1]  # Where its "down" goes, which a mirror leaves alone.
+        return float(np.degrees(np.arctan2(x, y)) % 360)
 
     def strength(self, row: int) -> float:
-        """Return all the evidence for a row, in units of a keypoint that agrees exactly."""
-        evidence = self.evidence[row]
-        points = evidence.rare_consensus + VOTE_WEIGHT * self._votes.totals[row]
-        return points * (evidence.likeness(self._color) if row in self.verdicts else 1)
+        """Return all the evidence that a row is the query's subject, in units of a keypoint."""
+        if (evidence := self.compared.get(row)) is None:
+            return self.evidence[row].points
+        return evidence.points * evidence.likeness * min(evidence.shares[0] / MAIN_SHARE, 1)
 
-    def promising(self, strength: float) -> set[int]:
-        """Return the matches, and the images that have more evidence than this."""
-        return self.matches | {row for row in self.evidence if self.strength(row) > strength}
+    def prominence(self, row: int) -> float:
+        """Return how whole, large and central a match is in the query, from 0 to 1."""
+        if row in self.identical:
+            return 1
+        evidence = self.compared[row]
+        off_centre = evidence.alignment.centre / self.query.extent.working_size - 0.5
+        return float(np.prod(evidence.shares) * (1 - 2 * off_centre @ off_centre))
 
-    def forget(self, rows: set[int]) -> None:
+    def forget(self, rows: Collection[int]) -> None:
         self.identical = [row for row in self.identical if row not in rows]
         for row in rows:
-            self.evidence.pop(row, None)
-            self.verdicts.pop(row, None)
+            for known in self.evidence, self.compared, self.confidences:
+                known.pop(row, None)
 
     def match(self, row: int) -> Match:
-        is_aligned = self.verdicts.get(row) is Verdict.MATCH
-        return self.evidence[row].to_match() if is_aligned else whole_match(self.query.extent.size)
+        if row in self.identical and not (
+            row in self.compared and self.compared[row].match.n_points
+        ):
+            return whole_match(self.query.extent.size, self.query.to_whole)
+        return self.compared[row].match
 
     def _most_voted(self, votes: np.ndarray, n_rows: int) -> list[int]:
         if self._scope.is_allowed is None:
@@ -121,25 +182,11 @@ class Candidates:
         """Align points with each image. That replaces an earlier try if it wins by the margin."""
         for row in rows:
             earlier = self.evidence.get(row)
-            stored = earlier.stored if earlier else self._features(row)
+            stored = earlier.stored if earlier else self._stored.features(row)
             if stored:
-                found = Evidence(self.query, points, stored, commonness)
+                found = Evidence(self.query, points, stored, commonness, self._color)
                 if not earlier or found.consensus > margin * earlier.consensus:
                     self.evidence[row] = found
-
-    def _judge(self, rows: Iterable[int]) -> None:
-        """Give a verdict on the most promising of some rows."""
-        ranked = sorted(self.evidence.values(), key=attrgetter("consensus"), reverse=True)
-        if not ranked:
-            return
-        least = max(MIN_CONSENSUS, MIN_SHARE_OF_BEST * min(ranked[0].consensus, MAX_POINTS))
-        aligned = [row for row in rows if row in self.evidence]
-        aligned.sort(key=lambda row: -self.evidence[row].consensus)
-        for n_compared, row in enumerate(aligned):
-            evidence = self.evidence[row]
-            if evidence.consensus < least or n_compared >= N_COMPARED + len(self.matches):
-                break
-            self.verdicts[row] = judge(evidence, ranked, self._color)
 
 
 def _ranked(votes: np.ndarray, n_rows: int) -> list[int]:

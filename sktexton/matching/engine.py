@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,11 @@ from sklearn.base import clone
 
 from ..images import turned
 from ..retrieval import LabelReRanker, Retriever, rank_like
-from .candidates import Candidates
-from .features import Features
-from .geometry import Match
-from .inverted import InvertedFile
+from .candidates import Candidates, Stored
+from .confidence import LIKELY_CONFIDENCE
+from .geometry import Match, number_things
 from .query import MatchQuery
 from .scope import Scope
-from .verdict import Verdict
 
 # A hit's score is log(evidence / CHANCE_STRENGTH), or 0 if that is negative, less its distance by
 # look times LOOK_WEIGHT. Tuned on Grocery Store cartons, draped batiks and Wang.
@@ -26,15 +24,16 @@ LOOK_WEIGHT = 2.0
 N_ALIKE = 5  # The look-alikes that are checked for a match, whatever their votes.
 N_RANKED = 100  # At least as many as a re-ranker reorders, so that no score depends on n_hits.
 
-# A texture has no up, so a query is also tried at other turns. The one that lies nearest to its
-# first N_TURN_HITS stands for it, if it beats the upright one by TURN_MARGIN. Tuned on Wang,
-# DTD-10 and the Grocery Store produce.
-TURN_MARGIN = 0.05
+# A texture has no up, so a query with no match is also tried at other turns. The one that lies
+# nearest to its first N_TURN_HITS stands for it. A quarter turn must beat the upright one by the
+# first margin, and any other by the second. Tuned on Wang, DTD-10 and Batik300.
+TURN_MARGINS = 0.005, 0.03
 N_TURN_HITS = 5
 ALL_TURNS = range(30, 360, 30)
 QUARTER_TURNS = range(90, 360, 90)
 
-COPY_DISTANCE = 0.15  # By look, where unrelated images are 1 apart. Set by hand.
+# By look, where unrelated images are 1 apart. The first was set by hand, the second on Batik300.
+COPY_DISTANCE, KIND_DISTANCE = 0.15, 0.7
 N_VOTERS = 1200  # The nearest images whose labels vote. On Corel-10k, all of them add 0.3 points.
 # A group's score is a soft maximum of its images' scores, of this width. Tuned on Grocery Store.
 POOLING_WIDTH = 0.1
@@ -48,7 +47,7 @@ class Result(NamedTuple):
     score: float
     evidence: float  # The part of the score that is from keypoints.
     match: Match | None = None
-    is_likely: bool = False
+    confidence: float = 0.0
 
 
 def turns_for(has_model: bool) -> Sequence[int]:
@@ -64,8 +63,7 @@ class Engine:
     retriever: Retriever  # Measures plain distances.
     unit: float  # The distance between unrelated images.
     embed: Callable[[list[np.ndarray]], np.ndarray]  # Gives the vectors of a query's turns.
-    inverted: InvertedFile | None  # Only a search by look alone can do without.
-    features: Callable[[int], Features | None]
+    stored: Stored | None  # Only a search by look alone can do without.
     rows_with: Callable[[bytes], list[int]]  # Those of a digest.
     turns: Sequence[int] = ALL_TURNS  # In degrees.
 
@@ -83,22 +81,27 @@ class Engine:
 
         What matches a ``rejected`` picture loses its evidence. They are read only if there is any.
         """
+        found = []
+        for query in queries:
+            # No mark has a say in this, so that none changes the turn.
+            candidates, vector = self._verify(query, liked[:1], n_hits, scope, color)
+            liked = np.vstack([vector, liked[1:]]) if len(queries) == 1 else liked
+            if any(row in candidates.evidence for row in scope.marked):
+                candidates.forget(scope.marked)
+                candidates.rate()
+            candidates.forget(
+                [
+                    row
+                    for row in [*candidates.evidence, *candidates.identical]
+                    if not scope.allows(row)
+                ]
+            )
+            found.append(candidates)
         n_alike = max(n_hits, N_RANKED) if queries or scope.groups is not None else n_hits
         alike = self._look_alikes(liked, unliked, n_alike, scope.hidden)
         if not alike:
             return []
-        found = []
-        for query in queries:
-            candidates = self._start(query, scope, color)
-            candidates.verify(list(alike)[:N_ALIKE], n_hits)
-            if not candidates.is_sure:
-                if len(queries) == 1 and len(alike) > 1:  # Its vector is the first.
-                    liked = np.vstack([self._best_turn(query, liked[:1], scope), liked[1:]])
-                    alike = self._look_alikes(liked, unliked, n_alike, scope.hidden)
-                candidates.verify_with_tilts(list(alike)[:N_ALIKE])
-            candidates.forget({row for row in candidates.evidence if not scope.allows(row)})
-            found.append(candidates)
-        if len(unliked):
+        if len(unliked) and found:
             self._hold_back(found, liked, unliked, rejected, color)
         if scope.labels is not None:
             alike = self._by_labels(liked, unliked, n_alike, scope) or alike
@@ -107,9 +110,26 @@ class Engine:
         return self._blend(liked.mean(axis=0, keepdims=True), alike, found, n_hits, scope)
 
     def _start(self, query: MatchQuery, scope: Scope, color: bool) -> Candidates:
-        assert self.inverted is not None
-        identical = self.rows_with(query.digest)
-        return Candidates(query, self.inverted, self.features, identical, scope, color)
+        assert self.stored is not None
+        return Candidates(query, self.stored, self.rows_with(query.digest), scope, color)
+
+    def _verify(
+        self, query: MatchQuery, vector: np.ndarray, n_hits: int, scope: Scope, color: bool
+    ) -> tuple[Candidates, np.ndarray]:
+        """Gather the evidence for one query. Return that, and its vector at the best turn."""
+        hidden = replace(scope, marked=()).hidden
+
+        def nearest(vector: np.ndarray) -> list[int]:
+            return self.retriever.nearest_except(vector, N_ALIKE, hidden)[0][1].tolist()
+
+        candidates = self._start(query, scope, color)
+        candidates.verify(nearest(vector), n_hits)
+        if candidates.is_sure:  # The best evidence tells which way up the query is.
+            turn = min([0, *self.turns, 360], key=lambda each: abs(each - candidates.turn)) % 360
+            return candidates, self.embed([turned(query.small, turn)]) if turn else vector
+        vector = self._best_turn(query, vector, scope)
+        candidates.verify_with_tilts(nearest(vector))
+        return candidates, vector
 
     def _look_alikes(
         self, liked: np.ndarray, unliked: np.ndarray, n: int, hidden: np.ndarray
@@ -124,8 +144,8 @@ class Engine:
         vectors = np.vstack([upright, self.embed(views)])
         # All the images judge, since a filter may leave only unrelated ones.
         nearest = self.retriever.nearest_except(vectors, N_TURN_HITS, Scope(scope.left_out).hidden)
-        means = np.array([distances.mean() for distances, _ in nearest])
-        means[1:] += self.unit * TURN_MARGIN
+        means = np.array([distances.sum() / N_TURN_HITS for distances, _ in nearest])
+        means[1:] += self.unit * np.where(np.mod(self.turns, 90), *TURN_MARGINS[::-1])
         return vectors[[means.argmin()]]
 
     def _by_labels(
@@ -164,22 +184,24 @@ class Engine:
         rejected: Iterable[MatchQuery],
         color: bool,
     ) -> None:
-        """Forget the evidence for copies of unwanted images, and for what shows the same thing.
+        """Forget the evidence for what looks like an unwanted image, unless it is likely right.
 
-        Looking like one is not enough: the right product may be the sibling of a rejected one.
+        The right product may be the sibling of a rejected one, but is not its copy, nor its match.
         """
-        rows = list({row for c in found for row in c.promising(CHANCE_STRENGTH)})
+        rows = list({row for each in found for row in [*each.evidence, *each.identical]})
         if not rows:
             return
 
         def from_nearest(vectors: np.ndarray) -> np.ndarray:
             return np.min([self.retriever.distances_to(v[None], rows) for v in vectors], axis=0)
 
-        is_copy = from_nearest(unliked) < np.minimum(from_nearest(liked), COPY_DISTANCE * self.unit)
-        held = set(np.compress(is_copy, rows).tolist())
+        is_likely = [any(c.confidences.get(r, 0) >= LIKELY_CONFIDENCE for c in found) for r in rows]
+        limits = self.unit * np.where(is_likely, COPY_DISTANCE, KIND_DISTANCE)
+        is_held = from_nearest(unliked) < np.minimum(from_nearest(liked), limits)
+        held = set(np.compress(is_held, rows).tolist())
         for query in rejected:
             against = self._start(query, Scope(), color)
-            against.verify(rows, 0)
+            against.verify(np.compress(is_likely, rows).tolist(), 0)
             held |= against.matches
         for candidates in found:
             candidates.forget(held)
@@ -192,11 +214,14 @@ class Engine:
         n_hits: int,
         scope: Scope,
     ) -> list[Result]:
-        """Merge the look-alikes with each query's candidates. Matches come first."""
+        """Merge the look-alikes with each query's candidates."""
         strengths: dict[int, float] = {}
+        confidences: dict[int, float] = defaultdict(float)
         for candidates in found:
             for row in candidates.evidence:
                 strengths[row] = max(candidates.strength(row), strengths.get(row, 0))
+            for row, confidence in candidates.confidences.items():
+                confidences[row] = max(confidence, confidences[row])
         matched_by = {row: candidates for candidates in found[::-1] for row in candidates.matches}
 
         distances = dict(alike)
@@ -210,21 +235,35 @@ class Engine:
             evidence[row] = math.log(max(strengths.get(row, 0) / CHANCE_STRENGTH, 1))
             scores[row] = evidence[row] - LOOK_WEIGHT * distance / self.unit
 
-        rows = _best_first(scores, matched_by)
+        def best_first() -> list[int]:
+            """Put the matches first, and then what is likely."""
+            tiers = {
+                row: (row in matched_by, confidences[row] >= LIKELY_CONFIDENCE) for row in scores
+            }
+            return sorted(scores, key=lambda row: (tiers[row], scores[row]), reverse=True)
+
+        rows = best_first()
         if scope.groups is not None:
             scores = _pooled(rows, scores, scope.groups)
-            rows = _best_first(scores, matched_by)
-        results = []
-        for row in rows[:n_hits]:
-            match = matched_by[row].match(row) if row in matched_by else None
-            results.append(Result(row, distances[row], scores[row], evidence[row], match))
-        if not matched_by and any(c.verdicts.get(rows[0]) is Verdict.LIKELY for c in found):
-            results[0] = results[0]._replace(is_likely=True)
-        return results
+            rows = best_first()
+        matches = {row: matched_by[row].match(row) for row in rows if row in matched_by}
+        if len(found) == 1:
+            rows[: len(matches)] = _main_subject_first(matches, found[0])
+        return [
+            Result(
+                row, distances[row], scores[row], evidence[row], matches.get(row), confidences[row]
+            )
+            for row in rows[:n_hits]
+        ]
 
 
-def _best_first(scores: dict[int, float], matches: Container[int]) -> list[int]:
-    return sorted(scores, key=lambda row: (row in matches, scores[row]), reverse=True)
+def _main_subject_first(matches: dict[int, Match], candidates: Candidates) -> list[int]:
+    """Order the things by their prominence. The matches of one thing keep their order."""
+    things = dict(zip(matches, number_things(list(matches.values())), strict=True))
+    prominence: dict[int, float] = {}
+    for row, thing in things.items():
+        prominence.setdefault(thing, candidates.prominence(row))
+    return sorted(things, key=lambda row: (-prominence[things[row]], things[row]))
 
 
 def _pooled(rows: list[int], scores: dict[int, float], groups: np.ndarray) -> dict[int, float]:

@@ -3,6 +3,7 @@
 import io
 import math
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, Self
@@ -11,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from .._kernels.borders import content_box
-from ..images import Picture, read_only
+from ..images import ImageError, ImageSource, Picture, open_picture, read_only
 from .keypoints import Keypoints, as_codes, as_frames, hyperplanes
 
 # These trade recall for time and space, and were set on simulated changes of Wang and Batik300.
@@ -126,6 +127,14 @@ def features_of(picture: Picture) -> Features:
     points["angle"] = np.rint(ANGLE_STEPS * found.angles).astype(int) % ANGLE_STEPS
     points["code"] = found.codes.view("<u4")[:, :3]
     return Features(working.extent, points, pack_sketch(working.in_color(SKETCH_SHRINK)))
+
+
+def finest_picture(source: ImageSource, extent: Extent) -> Image.Image | None:
+    """Read a stored image's own file again, if it is there, as finely as a mark needs."""
+    with suppress(ImageError, OSError), open_picture(source) as picture:
+        image = Image.fromarray(picture.reduced(2 * MAX_AREA))
+        return image if picture.size == extent.size else None
+    return None
 
 
 def pack_sketch(sketch: Image.Image, quality: int = SKETCH_QUALITY) -> bytes:

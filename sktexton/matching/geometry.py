@@ -5,6 +5,7 @@ those pairs are the consensus. The map is then refined to a homography.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -43,6 +44,9 @@ class Match:
         The number of distinct keypoints that agree.
     points : ndarray of shape (n_points, 2, 2)
         The (x, y) of each of them in the query, and in the other image.
+    outline : tuple of four (x, y)
+        The other image's four corners, in that order, in pixels of the query. If a box was drawn,
+        these and ``points`` are still in pixels of the whole query.
     """
 
     corners: tuple[tuple[float, float], ...]
@@ -50,11 +54,39 @@ class Match:
     points: np.ndarray = field(
         default_factory=lambda: np.empty((0, 2, 2)), repr=False, compare=False
     )
+    outline: tuple[tuple[float, float], ...] = ()
 
 
-def whole_match(size: tuple[int, int]) -> Match:
+def whole_match(size: tuple[int, int], to_whole: np.ndarray) -> Match:
     """Return the match of an image with itself, which needs no keypoints."""
-    return Match(tuple(map(tuple, corners_of(size).tolist())), 0)
+    corners = corners_of(size)
+    return Match(_as_tuples(corners), 0, outline=_as_tuples(transform(to_whole, corners)))
+
+
+def are_one_thing(a: Match, b: Match) -> bool:
+    """Tell whether two matches claim one part of a query: each outline has the other's points."""
+
+    def share_inside(match: Match, other: Match) -> float:
+        if not other.n_points:  # It is identical, and so all of the query.
+            return 1
+        starts = np.array(match.outline)
+        edges, offsets = np.roll(starts, -1, axis=0) - starts, other.points[:, :1] - starts
+        sides = np.sign(edges[:, 0] * offsets[..., 1] - edges[:, 1] * offsets[..., 0])
+        return float(np.mean(abs(sides.sum(axis=1)) == 4))
+
+    return min(share_inside(a, b), share_inside(b, a)) > 0.5
+
+
+def number_things(matches: Sequence[Match]) -> list[int]:
+    """Return a number from 1 for each match. Those that claim one part of the query share it."""
+    firsts: list[Match] = []
+    numbers = []
+    for match in matches:
+        same = (i for i, first in enumerate(firsts) if are_one_thing(first, match))
+        if (number := next(same, len(firsts))) == len(firsts):
+            firsts.append(match)
+        numbers.append(number + 1)
+    return numbers
 
 
 class Pairs(NamedTuple):
@@ -82,6 +114,7 @@ class Alignment:
     Attributes
     ----------
     pairs : the tentative correspondences.
+    affine : the matrix from a's working copy to b's that the most of them agree with.
     support : what each of them adds to the consensus, from 0 to 1.
     consensus : the sum of that, which is a soft count of inliers.
     """
@@ -91,9 +124,9 @@ class Alignment:
         self._frames_a, self._frames_b = a.frames[pairs.in_a], b.frames[pairs.in_b]
         self._positions_a, self._positions_b = self._frames_a[:, :, 2], self._frames_b[:, :, 2]
         self._spots = b.spots[pairs.in_b]
-        self._affine, self.support = np.eye(3), np.zeros(0)
+        self.affine, self.support = np.eye(3), np.zeros(0)
         if len(pairs.weights):
-            self._affine[:2], self.support = largest_consensus(
+            self.affine[:2], self.support = largest_consensus(
                 self._frames_a, self._frames_b, self._spots, pairs.weights, N_SEEDS
             )
         self.consensus = float(self.support.sum())
@@ -126,19 +159,21 @@ class Alignment:
         gaps = np.hypot(*(self._positions_a - best_partners[self._spots]).T)
         return float(self.support[gaps < TOLERANCES[0]].sum() / self.consensus)
 
-    def to_match(self, a: Extent, b: Extent) -> Match:
+    def to_match(self, a: Extent, b: Extent, to_whole: np.ndarray) -> Match:
+        """``to_whole`` maps a to the picture that it was cut from."""
         matrix = b.to_image @ self.homography @ np.linalg.inv(a.to_image)
-        corners = transform(matrix, corners_of(a.size)).round(1)
+        corners = transform(matrix, corners_of(a.size))
+        outline = transform(to_whole @ np.linalg.inv(matrix), corners_of(b.size))
         in_a, in_b = self.inliers
-        points = np.stack([transform(a.to_image, in_a), transform(b.to_image, in_b)], axis=1)
-        return Match(tuple(map(tuple, corners.tolist())), len(points), points)
+        points = [transform(to_whole @ a.to_image, in_a), transform(b.to_image, in_b)]
+        return Match(_as_tuples(corners), len(in_a), np.stack(points, axis=1), _as_tuples(outline))
 
     @cached_property
     def _refined(self) -> tuple[np.ndarray, np.ndarray]:
         """The homography, by iteratively reweighted least squares, and its inliers' numbers."""
-        start, end = transform(self._affine, self._positions_a), self._positions_b
+        start, end = transform(self.affine, self._positions_a), self._positions_b
         axes = self._frames_b[:, :, 0]
-        expected_axes = self._frames_a[:, :, 0] @ self._affine[:2, :2].T
+        expected_axes = self._frames_a[:, :, 0] @ self.affine[:2, :2].T
         squared_sizes = np.square(axes).sum(axis=1)
         axis_agrees = np.square(axes - expected_axes).sum(axis=1) < MAX_AXIS_ERROR * squared_sizes
 
@@ -152,7 +187,7 @@ class Alignment:
             weights = self.pairs.weights * axis_agrees * np.maximum(1 - errors, 0) ** 2  # Tukey's.
         inliers = np.flatnonzero(weights)
         one_for_each_spot = np.unique(self._spots[inliers], return_index=True)[1]
-        return correction @ self._affine, inliers[one_for_each_spot]
+        return correction @ self.affine, inliers[one_for_each_spot]
 
 
 def transform(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -191,6 +226,10 @@ def zoom_at(matrix: np.ndarray, position: np.ndarray) -> float:
     """Return how much a homography enlarges lengths at one position."""
     depth = max(abs(matrix[2, :2] @ position + matrix[2, 2]), 1e-3)
     return math.sqrt(abs(np.linalg.det(matrix)) / depth**3)
+
+
+def _as_tuples(corners: np.ndarray) -> tuple[tuple[float, float], ...]:
+    return tuple(map(tuple, corners.round(1).tolist()))
 
 
 def _fit_homography(start: np.ndarray, end: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from .._validation import check_flag
 from ..images import ImageSource, open_picture
-from .candidates import Candidates
+from .candidates import Candidates, Stored
 from .features import features_of
 from .geometry import Match
 from .inverted import InvertedFile
@@ -43,9 +43,8 @@ def match_images(a: ImageSource, b: ImageSource, *, color: bool = True) -> Match
         query = MatchQuery(picture)
     with open_picture(b) as picture:
         stored, identical = [features_of(picture)], [0] if picture.digest == query.digest else []
-    candidates = Candidates(
-        query, InvertedFile([], 1), stored.__getitem__, identical, Scope(), color
-    )
+    only = Stored(InvertedFile([], 1), stored.__getitem__, lambda row: None)
+    candidates = Candidates(query, only, identical, Scope(), color)
     candidates.verify([0], 1)
     if not candidates.is_sure:
         candidates.verify_with_tilts([0])

@@ -24,7 +24,10 @@ LOOK_AREA = 2 * 160 * 106  # The embedding's finest scale.
 
 
 class MatchQuery:
-    def __init__(self, picture: Picture) -> None:
+    """``to_whole`` maps the picture to the one that it was cut from, if it is a part."""
+
+    def __init__(self, picture: Picture, to_whole: np.ndarray | None = None) -> None:
+        self.to_whole = np.eye(3) if to_whole is None else to_whole
         self.working = WorkingCopy(picture)
         self.extent, self.digest = self.working.extent, picture.digest
         self.small = picture.reduced(LOOK_AREA)  # For its turns, which are compared by look.

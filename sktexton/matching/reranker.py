@@ -13,6 +13,7 @@ from .._validation import check_integer, check_n_jobs
 from ..descriptors import TextonEmbedding
 from ..images import ImageSource, as_image_list, map_chunks, open_picture
 from ..retrieval import GraphReRanker, Ranker, Retriever
+from .candidates import Stored
 from .engine import Engine, turns_for
 from .features import Features, features_of
 from .inverted import InvertedFile
@@ -178,8 +179,11 @@ class MatchReRanker(Ranker):
             self._retriever,
             unit=1.0,
             embed=lambda views: np.stack([embedding.describe(view) for view in views]),
-            inverted=self._inverted,
-            features=lambda row: Features.from_bytes(self._features[row]),
+            stored=Stored(
+                self._inverted,
+                lambda row: Features.from_bytes(self._features[row]),
+                lambda row: self._embedded.images[distinct.firsts[row]],
+            ),
             rows_with=lambda digest: [distinct.row_of[digest]] if digest in distinct.row_of else [],
             turns=turns_for(embedding.model is not None),
         )

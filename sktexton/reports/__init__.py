@@ -3,22 +3,24 @@
 from .hits import (
     HEADINGS,
     NO_MATCH,
-    answers_as_csv,
+    answer_rows,
     attribute_text,
     hit_as_json,
     hit_fact,
     hits_as_csv,
     tag_as_json,
     tags_as_csv,
+    things_of,
     verdict_of,
 )
 from .sets import member_fact, set_as_json, set_title, sets_as_csv, sets_as_text
-from .text import count, error_text, file_fact, parse_box, parse_where, printable
+from .text import as_csv, count, error_text, file_fact, parse_box, parse_where, printable
 
 __all__ = [
     "HEADINGS",
     "NO_MATCH",
-    "answers_as_csv",
+    "answer_rows",
+    "as_csv",
     "attribute_text",
     "count",
     "error_text",
@@ -36,5 +38,6 @@ __all__ = [
     "sets_as_text",
     "tag_as_json",
     "tags_as_csv",
+    "things_of",
     "verdict_of",
 ]

@@ -16,7 +16,8 @@ HEADINGS = {
     "likely": ("Probably this one", "It could not be confirmed, so check it before you act."),
     "alike": ("Look-alikes", "These only look alike."),
 }
-CSV_COLUMNS = "rank", "path", "distance", "id", "match", "n_points", "likely"
+CSV_COLUMNS = "rank", "path", "distance", "id", "match", "n_points", "likely", "confidence"
+WORTH_TELLING = 0.2  # A lower confidence is not shown.
 NO_MATCH = "No match", "No picture was found to show the very same thing."
 
 
@@ -26,13 +27,31 @@ def verdict_of(hit: "Hit") -> str:
 
 def hit_fact(hit: "Hit") -> str:
     """Say what speaks for a hit. A distance would only puzzle, since it need not rise with rank."""
+    if hit.match and not hit.match.n_points:
+        return "identical"
+    percent = f"{min(hit.confidence, 0.99):.0%}"  # Nothing but the same file is certain.
     if hit.match:
-        return f"{hit.match.n_points} points agree" if hit.match.n_points else "identical"
-    return "some details agree" if hit.likely else ""
+        return f"{percent} sure, {hit.match.n_points} points agree"
+    return f"{percent} likely" if hit.confidence >= WORTH_TELLING else ""
+
+
+def things_of(hits: "Sequence[Hit]") -> "list[list[Hit]]":
+    """Sort the matches by the thing in the query that they show, the main subject first."""
+    from ..matching import number_things  # Slow to load, and --help needs this module.
+
+    matched = [hit for hit in hits if hit.match]
+    things: dict[int, list[Hit]] = {}
+    for hit, number in zip(
+        matched, number_things([h.match for h in matched if h.match]), strict=True
+    ):
+        things.setdefault(number, []).append(hit)
+    return list(things.values())
 
 
 def hit_as_json(hit: "Hit") -> dict[str, Any]:
-    match = hit.match and {"corners": hit.match.corners, "n_points": hit.match.n_points}
+    match = hit.match and {
+        name: getattr(hit.match, name) for name in ("corners", "n_points", "outline")
+    }
     return vars(hit) | {"path": hit.path and str(hit.path), "match": match}
 
 
@@ -46,10 +65,10 @@ def hits_as_csv(hits: "list[Hit]", approved: Approved = ()) -> bytes:
     return as_csv(_rows(hits, approved))
 
 
-def answers_as_csv(answers: "list[tuple[str, list[Hit]]]") -> bytes:
-    queries = ["query", *(path_cell(query) for query, hits in answers for _ in hits)]
-    rows = _rows([hit for _, hits in answers for hit in hits])
-    return as_csv([query, *row] for query, row in zip(queries, rows, strict=True))
+def answer_rows(query: str, hits: "list[Hit]", columns: list[str]) -> list[list[Any]]:
+    """Return the headings, and a row for each hit of one of several queries."""
+    headings, *rows = _rows(hits, columns=columns)
+    return [["query", *headings], *([path_cell(query), *row] for row in rows)]
 
 
 def tag_as_json(tag: "Tag") -> dict[str, Any]:
@@ -61,20 +80,23 @@ def tags_as_csv(tags: "list[tuple[str, Tag]]", column: str) -> bytes:
     return as_csv([["file", text_cell(column), "confidence"], *rows])
 
 
-def _rows(hits: "list[Hit]", approved: Approved = ()) -> list[list[Any]]:
+def _rows(
+    hits: "list[Hit]", approved: Approved = (), columns: list[str] | None = None
+) -> list[list[Any]]:
     all_attributes = [*(hit.attributes for hit in hits), *(row for _, row in approved)]
-    columns = list(dict.fromkeys(name for row in all_attributes for name in row))
+    columns = columns or list(dict.fromkeys(name for row in all_attributes for name in row))
     # A shop's own "id" must not hide the hit's from a program that reads columns by name.
     headings = (
         f"{name} (attribute)" if name in (*CSV_COLUMNS, "query") else name for name in columns
     )
     rows: list[list[Any]] = [[*CSV_COLUMNS, *map(text_cell, headings)]]
     for item, row in approved:
-        named = path_cell(str(item.path)), "", path_cell(item.id), "", "", ""
+        named = path_cell(str(item.path)), "", path_cell(item.id), "", "", "", ""
         rows.append(["approved", *named, *(text_cell(row.get(name)) for name in columns)])
     for hit in hits:
         place = hit.rank, path_cell(str(hit.path)), f"{hit.distance:.6f}", path_cell(hit.id)
         verdict = ["yes", hit.match.n_points] if hit.match else ["no", ""]
         cells = (text_cell(hit.attributes.get(name)) for name in columns)
-        rows.append([*place, *verdict, "yes" if hit.likely else "no", *cells])
+        verdict += ["yes" if hit.likely else "no", f"{hit.confidence:.3f}"]
+        rows.append([*place, *verdict, *cells])
     return rows

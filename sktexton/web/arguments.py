@@ -73,7 +73,7 @@ class Search:
         if arguments.get("color", "1") not in ("0", "1"):
             abort(400, "color must be 0 or 1.")
         options = {
-            "box": parse_box(arguments["box"]) if arguments.get("box") else None,
+            "box": _box_asked(),
             "color": arguments.get("color") != "0",
             "where": parse_where(arguments.getlist("where")),
             "per": arguments.get("per") or None,
@@ -108,7 +108,11 @@ def query_asked() -> Item | Upload:
 
 
 def tag_asked(column: str) -> Tag:
-    return collection().index.tag([source_of(query_asked())], column)[0]
+    return collection().index.tag([source_of(query_asked())], column, box=_box_asked())[0]
+
+
+def _box_asked() -> tuple[float, float, float, float] | None:
+    return parse_box(request.args["box"]) if request.args.get("box") else None
 
 
 def _marks(name: str) -> dict[str, Item]:

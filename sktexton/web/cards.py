@@ -1,13 +1,20 @@
 """A picture as the templates show it, on the server's pages and on the static one."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-from ..index import Match
-from ..reports import printable
+from ..index import Hit, Match
+from ..reports import printable, things_of
+
+
+class Outline(NamedTuple):
+    points: str  # As SVG takes them.
+    number: int  # It is shown at the centre, unless it is 0.
+    x: float
+    y: float
 
 
 @dataclass(frozen=True)
@@ -23,23 +30,41 @@ class Card:
     # The URLs of two overlays that show differences: for the first of its set, and for it.
     differences: list[str] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
+    things: list[Match] = field(default_factory=list)  # A query's, with one match of each.
+    thing: int = 0  # Which of those a hit shows, if there are several.
 
     @property
-    def outline(self) -> str:
-        """The match's corners as SVG points, cut to the image: a query may show more than it."""
-        if not (self.match and self.size):
-            return ""
-        points, (width, height) = np.array(self.match.corners, float), self.size
-        for axis, sign, edge in [(0, 1, 0), (1, 1, 0), (0, -1, width), (1, -1, height)]:
-            kept = []
-            for start, stop in zip(points, np.roll(points, -1, axis=0), strict=True):
-                here, there = sign * (start[axis] - edge), sign * (stop[axis] - edge)
-                if here >= 0:
-                    kept.append(start)
-                if here * there < 0:
-                    kept.append(start + (stop - start) * here / (here - there))
-            points = np.reshape(kept, (-1, 2))
-        return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    def outlines(self) -> list[Outline]:
+        """Where the query lies in a hit, or where each thing lies in the query."""
+        shapes = [self.match.corners] if self.match else [each.outline for each in self.things]
+        outlines = []
+        for number, corners in enumerate(shapes if self.size else [], 1):
+            if self.size and len(points := _cut_to(self.size, corners)):
+                text = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+                outlines.append(Outline(text, number if shapes[1:] else 0, *points.mean(axis=0)))
+        return outlines
+
+
+def with_things(query: Card, hits: list[Hit]) -> tuple[Card, dict[str, int]]:
+    """Return a query with its things outlined, and each hit's number if there are several."""
+    things = things_of(hits)
+    numbers = {hit.id: i for i, thing in enumerate(things, 1) for hit in thing if things[1:]}
+    return replace(query, things=[thing[0].match for thing in things if thing[0].match]), numbers
+
+
+def _cut_to(size: tuple[int, int], corners: Any) -> np.ndarray:
+    """Return the part of a polygon that lies within an image."""
+    points, (width, height) = np.array(corners, float), size
+    for axis, sign, edge in [(0, 1, 0), (1, 1, 0), (0, -1, width), (1, -1, height)]:
+        kept = []
+        for start, stop in zip(points, np.roll(points, -1, axis=0), strict=True):
+            here, there = sign * (start[axis] - edge), sign * (stop[axis] - edge)
+            if here >= 0:
+                kept.append(start)
+            if here * there < 0:
+                kept.append(start + (stop - start) * here / (here - there))
+        points = np.reshape(kept, (-1, 2))
+    return points
 
 
 def _as_text(value: Any) -> Any:

@@ -21,7 +21,7 @@ from ..reports import (
     set_title,
     verdict_of,
 )
-from .cards import TEMPLATE_OPTIONS, Card
+from .cards import TEMPLATE_OPTIONS, Card, with_things
 from .thumbnails import make_thumbnail
 
 MAX_CARDS, MAX_IN_A_GROUP = 2000, 24  # A page of groups must stay small enough to open.
@@ -63,9 +63,14 @@ def search_page(
 
 def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> list[Section]:
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
+    things: dict[str, int] = {}
+    # An outline is in the pixels of one whole picture.
+    if queries[0].label in ("", "Like") and all(each.label == "Unlike" for each in queries[1:]):
+        queries[0], things = with_things(queries[0], hits)
     for hit in hits:
         card = inline_card(str(hit.path), hit.id, str(hit.rank), hit_fact(hit), hit.match)
-        cards[verdict_of(hit)].append(replace(card, attributes=hit.attributes))
+        card = replace(card, attributes=hit.attributes, thing=things.get(hit.id, 0))
+        cards[verdict_of(hit)].append(card)
     sections = [Section("Query" if len(queries) == 1 else "Queries", queries)]
     if is_matching and not (cards["match"] or cards["likely"]):
         sections.append(Section(NO_MATCH[0], [], NO_MATCH[1]))

@@ -18,7 +18,7 @@ from .arguments import (
     pictures_asked,
     tag_asked,
 )
-from .cards import Card
+from .cards import Card, with_things
 from .collection import collection
 from .guard import signed
 from .uploads import Upload
@@ -65,18 +65,19 @@ def search() -> str:
         return _render("waiting.html")
     except ValueError as error:  # A filter is mistyped. The controls must stay, to fix it.
         answer, refusal = Answer([]), str(error)
+    size = asked.query.size or collection().large_picture(asked.query.key).size
+    query, things = with_things(_card(asked.query, size=size), [hit for hit, _ in answer.hits])
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
     for hit, item in answer.hits:
         facts = {"label": str(hit.rank), "match": hit.match, "attributes": hit.attributes}
-        card = _card(item, **facts)
+        card = _card(item, thing=things.get(hit.id, 0), **facts)
         cards[verdict_of(hit)].append(replace(card, fact=hit_fact(hit) or card.fact))
-    size = asked.query.size or collection().large_picture(asked.query.key).size
     return _render(
         "search.html",
         search=asked,
         answer=answer,
         refusal=refusal,
-        query=_card(asked.query, size=size),
+        query=query,
         marks={
             kind: [_card(item, key=key) for key, item in marked.items()]
             for kind, marked in [("like", asked.liked), ("unlike", asked.unliked)]

@@ -30,9 +30,12 @@ def read_query(
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     with open_picture(source, position) as picture, ExitStack() as stack:
         digest = picture.digest if path else b""
+        to_whole = np.eye(3)
         if box is not None:
             picture = stack.enter_context(open_picture(picture.cropped(box, BOX_PIXELS)))
-        matching = MatchQuery(picture) if match else None
+            corner, far_corner = np.reshape(list(map(float, box)), (2, 2))
+            to_whole[:2] = np.column_stack([np.diag((far_corner - corner) / picture.size), corner])
+        matching = MatchQuery(picture, to_whole) if match else None
         return Query(recipe.describe(picture), path, digest, matching)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...images import ImageError, open_picture
-from ...matching import Engine, Features, MatchQuery, Result, turns_for
+from ...matching import LIKELY_CONFIDENCE, Engine, Features, MatchQuery, Result, Stored, turns_for
 from .._results import Hit, Item
 from ..storage import features, files, images
 from ..storage.arrays import COLOR, PATTERN
@@ -62,7 +62,10 @@ class Search:
         for file, found in self.ranked(request, self.read(request), is_passing):
             name = self.attributes.names[file]
             place = len(hits) + 1, self.path_of(name), found.distance, name
-            hits.append(Hit(*place, found.match, found.is_likely, self.attributes.of(name)))
+            is_likely = not found.match and found.confidence >= LIKELY_CONFIDENCE
+            hits.append(
+                Hit(*place, found.match, is_likely, self.attributes.of(name), found.confidence)
+            )
         return hits
 
     def ranked(
@@ -74,19 +77,19 @@ class Search:
         selection = Selection(
             self.attributes, self.snapshot.file_images, loaded.rows.images, is_passing, request.per
         )
-        scope = selection.scope(sorted(marked | self._own_rows(own)), request.labels)
+        scope = selection.scope(sorted(self._own_rows(own)), sorted(marked), request.labels)
+        inverted = self.snapshot.inverted
         engine = Engine(
             loaded.ranker,
             loaded.retriever,
             loaded.unit,
             self._embed,
-            self.snapshot.inverted,
-            self._features,
+            Stored(inverted, self._features, self._file_of) if inverted else None,
             self._rows_with,
             turns_for(self.snapshot.recipe.has_model),
         )
         liked, unliked = np.split(np.array(vectors), [len(request.like)])
-        asked = [query.matching for query in queries if query.matching]
+        asked = [query.matching for query in queries if query.matching and request.match]
         rejected = self._match_queries(request.unlike)
         results = engine.search(liked, unliked, asked, request.n_hits, scope, self.color, rejected)
         return list(islice(selection.files(results, own), request.n_hits))
@@ -170,6 +173,10 @@ class Search:
             with open_picture(view) as picture:
                 descriptions.append(self.snapshot.recipe.describe(picture))
         return self.loaded.view.project(np.stack(descriptions))
+
+    def _file_of(self, row: int) -> Path | None:
+        names = self.snapshot.names_of(self.loaded.rows.images[row])
+        return self.path_of(names[0]) if names else None
 
     def _features(self, row: int) -> Features | None:
         read = features.intact if self.snapshot.is_damaged else features.get

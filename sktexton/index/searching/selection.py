@@ -29,7 +29,7 @@ class Selection:
             codes = attributes.column(per).codes
             self.groups = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
-    def scope(self, left_out: list[int], labels: str | None) -> Scope:
+    def scope(self, left_out: list[int], marked: list[int], labels: str | None) -> Scope:
         is_allowed = groups = row_labels = None
         if self.is_passing is not None:
             is_allowed = self.is_passing[self._first_files]
@@ -38,7 +38,7 @@ class Selection:
         if labels is not None:
             codes = self.attributes.column(labels).codes
             row_labels = np.where(codes < 0, np.nan, codes)[self._first_files]
-        return Scope(left_out, is_allowed, groups, row_labels)
+        return Scope(left_out, is_allowed, groups, row_labels, marked)
 
     def files(self, results: list[Result], own: OwnFiles) -> Iterator[tuple[int, Result]]:
         """Yield each file of each result that passes, and only the first of its group."""

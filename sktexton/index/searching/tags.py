@@ -1,11 +1,11 @@
-"""Proposes a picture's value in a column, by a vote of its hits that have one.
+"""Proposes a picture's value in a column, from the search that gives one hit for each value.
 
-Confidence is the winner's share of the vote, times the probability that the picture is of any
-stored kind at all. The constants were tuned with the Grocery Store photos stored, on its queries
-and on Wang's photos; and on shops of a few Batik300 cloths, with the other cloths as strangers.
+Its confidence is that of the first hit, or if more, the probability that the picture is of that
+kind by its look: the winner's share of a vote, times the probability of being any stored kind. The
+constants were tuned with the Grocery Store photos stored, whole and in half, and on shops of a few
+Batik300 cloths, with Wang's photos as strangers.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -13,48 +13,47 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ...images import ImageError
+from ...matching import MATCH_CONFIDENCE
 from .._results import Hit, Tag
+from .queries import Box
 from .search import Request, Search
 
-N_VOTERS = 100
-VOTE_WIDTH = 0.12  # A hit's vote falls to 1/e where its score is this much under the best.
+N_VALUES = 10  # That are voted on.
+VOTE_WIDTH = 0.12  # A value's vote falls to 1/e where its score is this much under the best.
+N_NEAREST = 20  # Of the winning value's pictures, to tell how far apart they usually are.
 # A picture is as likely as not to be of no stored kind if it is SPREAD_RATIO times as far from the
 # winning value's images as they are from each other. That limit is kept within STRANGER_DISTANCES.
 SPREAD_RATIO = 2.5
 STRANGER_DISTANCES = 0.25, 0.5
 STRANGER_WIDTH = 0.04  # The scale of the logistic curve around that limit.
-EVIDENCE_WEIGHT = 0.08  # What a unit of keypoint evidence takes off a picture's distance.
-MATCH_CONFIDENCE = 0.98  # About how often a match is right.
-MIN_CONFIDENCE = 0.67  # For a label.
+# Keypoints that agree and yet make no match may be a sibling's. Each unit takes this off the limit.
+SIBLING_WEIGHT = 0.3
+MAX_BY_LOOK = 0.95
 
 
-def tag_picture(search: Search, source: Any, heading: str) -> Tag:
+def tag_picture(search: Search, source: Any, heading: str, box: Box | None = None) -> Tag:
     column = search.attributes.column(heading)
     if not column.values:
         raise ValueError(
             f"No picture has a {column.heading!r} yet, so there is none to learn from."
         )
-    request = Request([source], [], N_VOTERS)
+    request = Request([source], [], N_VALUES, box, per=heading)
     examples = search.read(request)
     found = search.ranked(request, examples, column.codes >= 0)
-    voters = [(file, hit) for file, hit in found if hit.match] or found
-    if not voters:
+    if not found:
         return Tag(None, 0.0)
-
-    shares: dict[int, float] = defaultdict(float)
-    votes = softmax([hit.score / VOTE_WIDTH for _, hit in voters])
-    for (file, _), vote in zip(voters, votes, strict=True):
-        shares[column.codes[file]] += vote
-    winner = max(shares, key=shares.__getitem__)
-    hits = [hit for file, hit in voters if column.codes[file] == winner]
-    is_known = MATCH_CONFIDENCE
-    if not hits[0].match:
-        distances = search.fixed_distances(examples, hits)
-        distance = distances[0].min() - EVIDENCE_WEIGHT * max(hit.evidence for hit in hits)
-        limit = np.clip(SPREAD_RATIO * _spread(distances[1:]), *STRANGER_DISTANCES)
-        is_known *= expit((limit - distance) / STRANGER_WIDTH)
-    confidence, guess = float(shares[winner] * is_known), column.values[winner]
-    return Tag(guess if confidence >= MIN_CONFIDENCE else None, confidence, guess)
+    file, first = found[0]
+    winner = column.codes[file]
+    by_look = replace(request, n_hits=N_NEAREST, match=False, per=None)
+    nearest = [hit for _, hit in search.ranked(by_look, examples, column.codes == winner)]
+    distances = search.fixed_distances(examples, nearest)
+    limit = np.clip(SPREAD_RATIO * _spread(distances[1:]), *STRANGER_DISTANCES)
+    limit -= SIBLING_WEIGHT * first.evidence * (1 - first.confidence)
+    is_known = expit((max(limit, STRANGER_DISTANCES[0]) - distances[0].min()) / STRANGER_WIDTH)
+    share = softmax([hit.score / VOTE_WIDTH for _, hit in found])[0]
+    confidence = float(max(first.confidence, min(share * is_known, MAX_BY_LOOK)))
+    guess = column.values[winner]
+    return Tag(guess if confidence >= MATCH_CONFIDENCE else None, confidence, guess)
 
 
 def tag_stored(search: Search, name: str, heading: str) -> Tag:

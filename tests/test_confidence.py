@@ -1,13 +1,14 @@
-"""Each part of the verdict has a case that only it refuses."""
+"""Each part of the confidence has a case that only it refuses."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 from scipy.ndimage import gaussian_filter
 from skimage import data
 
 from sktexton import ImageIndex, match_images
-from sktexton.matching import verdict
+from sktexton.matching import confidence, number_things, rivals
 
 PHOTOS = [
     Image.fromarray(getattr(data, name)()).convert("RGB")
@@ -59,12 +60,9 @@ def without(monkeypatch):
 
     def turn_off(name, value=None):
         if value is None:
-            kept = {
-                question: names for question, names in verdict.QUESTIONS.items() if question != name
-            }
-            monkeypatch.setattr(verdict, "QUESTIONS", kept)
+            monkeypatch.setattr(confidence, "QUESTIONS", set(confidence.QUESTIONS) - {name})
         else:
-            monkeypatch.setattr(verdict, name, value)
+            monkeypatch.setattr(rivals if hasattr(rivals, name) else confidence, name, value)
 
     return turn_off
 
@@ -84,8 +82,6 @@ def test_another_colourway_matches_only_if_colour_is_ignored(without):
     assert match_images(other, red, color=False)
     assert match_images(other.convert("L"), red)
     assert not match_images(other, red)
-    without("same_thing")
-    assert not match_images(other, red)
     without("same_colors")
     assert match_images(other, red)
 
@@ -97,7 +93,7 @@ def test_a_shared_logo_on_unlike_things_is_no_match(without):
         return image
 
     assert not match_images(packet(1), packet(2), color=False)
-    without("same_thing")
+    without("not_a_mark")
     assert match_images(packet(1), packet(2), color=False)
 
 
@@ -108,7 +104,7 @@ def test_a_common_motif_is_no_match(without):
 
     assert match_images(snapped(cloth(1)), cloth(1))
     assert not match_images(cloth(1), cloth(2))
-    without("lines_up")
+    without("not_a_motif")
     assert match_images(cloth(1), cloth(2))
 
 
@@ -116,7 +112,7 @@ def test_two_corners_that_overlap_are_no_match(without):
     whole = noise(1, (520, 520))
     pair = whole.crop((0, 0, 320, 320)), whole.crop((200, 200, 520, 520))
     assert not match_images(*pair)
-    without("MIN_COVERAGE", 0)
+    without("MIN_COVERAGE", 0.01)
     assert match_images(*pair)
 
 
@@ -126,7 +122,7 @@ def test_siblings_tell_which_small_part_matters(tmp_path, without):
     assert matches(tmp_path, cards[:3], snapped(cards[1]))[1] == ["1"]
     hits, found = matches(tmp_path, cards[:3], cards[3])
     assert (found, hits[0].likely) == ([], False)
-    without("N_SIBLINGS", 0)
+    without("N_RIVALS", 0)
     assert matches(tmp_path, cards[:3], cards[3])[1]
 
 
@@ -149,8 +145,51 @@ def test_the_right_colourway_is_first_and_the_only_match(tmp_path, without):
     hits, found = matches(tmp_path, stored, snapped(ways[1]))
     assert (hits[0].id, found) == ("1", ["1"])
     assert sorted(matches(tmp_path, stored, snapped(ways[1]), color=False)[1]) == ["0", "1", "2"]
-    without("COLOR_MARGIN", 9)
+    without("N_RIVALS", 0)
     assert matches(tmp_path, stored, snapped(ways[1]))[1] != ["1"]
+
+
+def reprint(number, size=(600, 840)):
+    image = noise(0, (300, 420)).resize(size)
+    ImageDraw.Draw(image).rectangle((30, 780, 150, 810), "white")
+    ImageDraw.Draw(image).text((40, 785), f"{number}/264", "black", ImageFont.load_default(18))
+    return image
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_reprints_share_the_probability_unless_their_mark_is_seen(tmp_path, has_folder):
+    index = ImageIndex(tmp_path if has_folder else None, tmp_path / "i.db", method="tcm")
+    cards = {"a.png": reprint(138), "b.png": reprint(751)}
+    if has_folder:  # Its files show a mark that is too small for a sketch.
+        cards["b.png"] = reprint(188)
+        [image.save(tmp_path / name) for name, image in cards.items()]
+        index.update()
+    else:
+        index.add(list(cards.values()), list(cards))
+    for name, image in cards.items():
+        assert [hit.id for hit in index.search([snapped(image)]) if hit.match] == [name]
+    hits = index.search([snapped(cards["a.png"].crop((0, 0, 600, 740)))])
+    assert [hit.confidence for hit in hits] == pytest.approx([0.5, 0.5], abs=0.03)
+
+
+def test_each_thing_matches_and_the_main_subject_is_first(tmp_path):
+    table = Image.new("RGB", (900, 600), "grey")
+    table.paste(noise(1, (500, 500), 2), (640, 50))  # It has more points, but is half out of sight.
+    table.paste(PHOTOS[3].resize((451, 300)), (170, 150))
+    hits, found = matches(tmp_path, [noise(1, (500, 500), 2), *PHOTOS], table)
+    assert found == ["4", "0"]
+    assert hits[0].match.n_points < hits[1].match.n_points
+    assert number_things([hit.match for hit in hits[:2]]) == [1, 2]
+    assert_allclose(hits[0].match.outline[::2], [(170, 150), (621, 450)], atol=3)
+    [boxed] = matches(tmp_path, [], table, box=(630, 30, 900, 580), n_neighbors=1)[0]
+    assert_allclose(boxed.match.outline[0], (640, 50), atol=3)
+
+
+def test_glare_is_no_difference(tmp_path):
+    y, x = np.indices((512, 512))
+    flash = 400 * np.exp(-((x - 300) ** 2 + (y - 280) ** 2) / 90**2)[..., None]
+    photo = Image.fromarray((0.6 * np.asarray(PHOTOS[2]) + 30 + flash).clip(0, 255).astype("u1"))
+    assert matches(tmp_path, PHOTOS, snapped(photo))[1] == ["2"]
 
 
 def test_many_copies_all_match(tmp_path):
@@ -158,13 +197,15 @@ def test_many_copies_all_match(tmp_path):
     assert len(matches(tmp_path, [*copies, PHOTOS[0]], snapped(PHOTOS[1]), n_neighbors=30)[1]) == 20
 
 
-def test_a_first_hit_that_is_not_confirmed_is_likely(tmp_path):
-    query = PHOTOS[2].resize((300, 300)).filter(ImageFilter.GaussianBlur(1))
-    query.paste(noise(5, (150, 145), 9), (75, 80))
-    hits, found = matches(tmp_path, PHOTOS, query)
-    assert (hits[0].id, found, [hit.likely for hit in hits]) == (
-        "2",
-        [],
-        [True, False, False, False],
-    )
-    assert not matches(tmp_path, PHOTOS, data.immunohistochemistry())[0][0].likely
+def test_match_and_likely_are_thresholds_on_the_confidence(tmp_path):
+    matches(tmp_path, PHOTOS, PHOTOS[0])
+    verdicts = set()
+    for side in range(60, 240, 6):
+        query = PHOTOS[2].resize((300, 300)).filter(ImageFilter.GaussianBlur(1))
+        query.paste(noise(5, (side, side), 9), (150 - side // 2,) * 2)
+        [hit] = matches(tmp_path, [], query, n_neighbors=1)[0]
+        assert bool(hit.match) == (hit.confidence >= 0.7)
+        assert hit.likely == (0.5 <= hit.confidence < 0.7)
+        verdicts.add((bool(hit.match), hit.likely))
+    assert len(verdicts) == 3
+    assert matches(tmp_path, [], data.immunohistochemistry())[0][0].confidence < 0.05
