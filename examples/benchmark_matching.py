@@ -214,7 +214,8 @@ def things(folder):
         task = one_thing(folder, kind)
         parts.append(answers(Ours(task.stored), task.queries))
         show(kind, parts[-1], unit)
-        show_sift(task, unit)
+        if not WEIGHTS:
+            show_sift(task, unit)
     show("All the things", rows := np.vstack(parts), unit)
     rows = rows[~np.isnan(rows[:, 5])]
     draw_reliability(rows[:, 0] == 1, rows[:, 5])

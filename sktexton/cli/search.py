@@ -205,10 +205,12 @@ def _for_each(files: list[str], answer: Any) -> Iterator[tuple[str, str | bytes,
 
 
 def _note_if_no_match(hits: list[Any]) -> None:
-    if hits and hits[0].likely:
-        chance = f"The first is {hits[0].confidence:.0%} likely to be the one."
+    if any(hit.match for hit in hits):
+        return
+    if likely := next((hit for hit in hits if hit.likely), None):
+        chance = f"Hit {likely.rank} is {likely.confidence:.0%} likely to be the one."
         terminal.note(f"No sure match. {chance} {HEADINGS['likely'][1]}")
-    elif not any(hit.match for hit in hits):
+    else:
         terminal.note(
             f"{NO_MATCH[0]}: none was found to show the very same thing. {HEADINGS['alike'][1]}"
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -235,17 +235,10 @@ class Engine:
             evidence[row] = math.log(max(strengths.get(row, 0) / CHANCE_STRENGTH, 1))
             scores[row] = evidence[row] - LOOK_WEIGHT * distance / self.unit
 
-        def best_first() -> list[int]:
-            """Put the matches first, and then what is likely."""
-            tiers = {
-                row: (row in matched_by, confidences[row] >= LIKELY_CONFIDENCE) for row in scores
-            }
-            return sorted(scores, key=lambda row: (tiers[row], scores[row]), reverse=True)
-
-        rows = best_first()
+        rows = _best_first(scores, matched_by)
         if scope.groups is not None:
             scores = _pooled(rows, scores, scope.groups)
-            rows = best_first()
+            rows = _best_first(scores, matched_by)
         matches = {row: matched_by[row].match(row) for row in rows if row in matched_by}
         if len(found) == 1:
             rows[: len(matches)] = _main_subject_first(matches, found[0])
@@ -255,6 +248,10 @@ class Engine:
             )
             for row in rows[:n_hits]
         ]
+
+
+def _best_first(scores: dict[int, float], matches: Container[int]) -> list[int]:
+    return sorted(scores, key=lambda row: (row in matches, scores[row]), reverse=True)
 
 
 def _main_subject_first(matches: dict[int, Match], candidates: Candidates) -> list[int]:
