@@ -17,7 +17,7 @@ from sktexton import ImageIndex
 from sktexton.cli import main
 from sktexton.index import PartialIndexWarning
 from sktexton.index._recipe import Recipe
-from sktexton.index.searching.numbers import read_numbers
+from sktexton.tables import Numbers
 
 TABLE = """Spring stock
 file;product;price;note
@@ -58,6 +58,7 @@ def test_rows_name_files_or_subfolders_and_gaps_are_reported(index, folder, samp
     assert (found["0/1.png"]["product"], found["0/1.png"]["price"]) == ("brick", "999 €")
     assert found["5/20.png"] == {"folder": "5"}
     notes = {note.path.name: note.text for note in index.update().notes}
+    assert notes.pop("stock.csv") == "its pictures are named in the column 'file'"
     assert notes.pop("gone.png") == "it is in stock.csv, but not in the folder"
     assert notes == {f"{n}.png": "it has no row in stock.csv" for n in range(16, 24)}
 
@@ -88,10 +89,9 @@ def test_a_broken_table_stops_only_what_needs_it(index, folder, table, samples):
     ("contents", "cause"),
     [
         (b"0/0.png,red", "headings"),
-        (b"file,size\n0/0.png,S\n0/0.png,M", "line 3: '0/0.png' already has the size 'S'"),
         (b"file,price\n0/0.png,1,50", "line 2 has more cells"),
         (b"file,Size,size\n0/0.png,S,M", "one heading"),
-        (b"sku,like\n4.png,8.png\n5.png,9.png\nnew.png,10.png", "two columns could be"),
+        (b"sku,like\n4.png,5.png\n5.png,9.png\nnew.png,10.png", "two columns could be"),
         (b'file,size,n\n4.png,"12 inch,1\n5.png,3,2', "line 2, a quote is left open"),
         (b"PK\3\4", "workbook"),
     ],
@@ -103,6 +103,7 @@ def test_an_unclear_table_is_refused_and_not_remembered(index, folder, tmp_path,
     assert "product" in index.columns()
 
 
+@pytest.mark.filterwarnings("ignore:Some values")
 @pytest.mark.parametrize("match", [False, True])
 @pytest.mark.parametrize(
     ("where", "numbers"),
@@ -130,7 +131,7 @@ def test_a_sheet_with_a_title_codes_a_related_product_and_stray_notes(index, tab
         "10,12.50,9,007,x",
     ]
     table.write_text("\n".join([*lines, '11,12.5,12,7,"a\nnote"']))
-    assert ids(index.search([samples[0][9]], where={"unit price": "12.5"})) == [
+    assert ids(index.search([samples[0][9]], where={"unit price": 12.5})) == [
         "2/10.png",
         "2/11.png",
     ]
@@ -167,26 +168,22 @@ def test_bad_filters_are_named(index, samples):
     ],
 )
 def test_numbers_as_people_type_them(expected):
-    assert read_numbers([*expected, "ask", "#DIV/0!"]) == expected
+    others = "ask", "#DIV/0!", "Err:502", "2 for 30", "10-20", "1.2.2024", "(12)", "12 15", "B4"
+    assert Numbers([*expected, *others, "4.00638E+12"]).in_unit("") == expected
 
 
 @pytest.mark.parametrize(
-    "cells",
+    ("cells", "cause"),
     [
-        ["12", "1,299"],
-        ["1.5", "2,5", "1.299"],
-        ["$12", "€12"],
-        ["500", "2 kg"],
-        ["10-20"],
-        ["1.2.2024"],
-        ["(12)"],
-        ["12 15"],
+        (["12", "1,299"], "'1,299' could be"),
+        (["1.5", "2,5", "1.299"], "'1.299' could be"),
+        (["$12", "€12"], "mixes the units"),
+        (["500", "2 kg"], "mixes the units"),
     ],
 )
-def test_an_unclear_number_is_refused_by_name(cells):
-    with pytest.raises(ValueError) as refusal:  # noqa: PT011
-        read_numbers(cells)
-    assert repr(cells[-1]) in str(refusal.value)
+def test_an_unclear_number_is_refused_by_name(cells, cause):
+    with pytest.raises(ValueError, match=cause):
+        Numbers(cells).in_unit("")
 
 
 @pytest.fixture(scope="module")

@@ -170,7 +170,7 @@ CLEAN = "file,label\n" + "".join(f"{name},{label}\n" for name, label in LABELS.i
 )
 def test_labels_as_people_save_them(tmp_path, contents):
     (file := tmp_path / "labels.csv").write_bytes(contents)
-    assert read_labels(file, tmp_path / "stock", NAMES) == (LABELS, [])
+    assert read_labels(file, NAMES) == (LABELS, [])
 
 
 @pytest.mark.parametrize(
@@ -188,31 +188,31 @@ def test_labels_as_people_save_them(tmp_path, contents):
 def test_an_ambiguous_table_names_its_fault(tmp_path, text, cause):
     (file := tmp_path / "labels.csv").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=cause):
-        read_labels(file, tmp_path, NAMES)
+        read_labels(file, NAMES)
 
 
 def test_row_numbers_are_not_taken_for_numbered_files(tmp_path):
     (file := tmp_path / "labels.csv").write_text('"","file","kind"\n"1","2.jpg",7\n"2","1.jpg",8.0')
-    assert read_labels(file, tmp_path, ["1.jpg", "2.jpg"])[0] == {"2.jpg": "7", "1.jpg": "8.0"}
+    assert read_labels(file, ["1.jpg", "2.jpg"])[0] == {"2.jpg": "7", "1.jpg": "8.0"}
     file.write_text("1,2,silk\n2,1,wool")
     with pytest.raises(ValueError, match="two columns could be the files"):
-        read_labels(file, tmp_path, ["1.jpg", "2.jpg"])
+        read_labels(file, ["1.jpg", "2.jpg"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", ["№1.jpg", "布.jpg", "Ã©.jpg", "ü.jpg"])
 def test_valid_unicode_is_never_misread(tmp_path, encoding, name):
     (file := tmp_path / "labels.csv").write_text(f"file,label\n{name},x\nb.jpg,y", encoding)
-    assert read_labels(file, tmp_path, [name, "b.jpg"]) == ({name: "x", "b.jpg": "y"}, [])
+    assert read_labels(file, [name, "b.jpg"]) == ({name: "x", "b.jpg": "y"}, [])
 
 
 def test_numbers_that_lost_their_zeros_and_rows_for_subfolders(tmp_path):
     (file := tmp_path / "labels.csv").write_text("code,label\n5,gone\n98,x\n7.0,y\n12,z\n3,w")
     names = ["098.jpg", "007.jpg", "12.jpg", "012.jpg", "003/a/b.jpg"]
     labels = {"098.jpg": "x", "007.jpg": "y", "12.jpg": "z", "003/a/b.jpg": "w"}
-    assert read_labels(file, tmp_path, names) == (labels, ["5"])
+    assert read_labels(file, names) == (labels, ["5"])
     with pytest.raises(ValueError, match=r"line 3: '98' could be '0098\.jpg' or '098\.jpg'"):
-        read_labels(file, tmp_path, [*names, "0098.jpg"])
+        read_labels(file, [*names, "0098.jpg"])
 
 
 def test_vectors_beside_pipelines_and_a_paired_test(samples, rng):

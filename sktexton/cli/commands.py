@@ -26,10 +26,12 @@ from .options import (
     html_option,
     index_option,
     open_index,
+    per_option,
     port_option,
-    table_option,
+    table_options,
     updated_index,
     updating_options,
+    where_option,
 )
 from .output import replacing, write_page
 
@@ -55,18 +57,16 @@ def demo(html: Path, serve: bool, port: int, no_browser: bool, style: str) -> No
         return run_demo(html, style)
     with tempfile.TemporaryDirectory() as scratch:
         lay_out_samples(folder := Path(scratch, "samples"))
-        _serve(folder, None, None, port, no_browser)
+        _serve(folder, None, {}, port, no_browser)
 
 
 @main.command()
 @folder_argument
 @port_option
 @browser_option
-@table_option
+@table_options
 @index_option
-def serve(
-    folder: Path, port: int, no_browser: bool, table: Path | None, index_file: Path | None
-) -> None:
+def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None, **table: Any) -> None:
     """Search FOLDER in the browser, on this machine alone, until Ctrl-C."""
     _serve(folder, index_file, table, port, no_browser)
 
@@ -80,7 +80,7 @@ def serve(
 )
 @exclude_option
 @click.option("--reset-exclude", is_flag=True, help="Forget the earlier --exclude patterns.")
-@table_option
+@table_options
 @click.option("--reset-table", is_flag=True, help="Forget the earlier --table.")
 @click.option("--prune", is_flag=True, help="Erase all that is kept of files that are not there.")
 @index_option
@@ -91,13 +91,14 @@ def index(
     exclude: tuple[str, ...],
     reset_exclude: bool,
     table: Path | None,
+    file_column: str | None,
     reset_table: bool,
     prune: bool,
     index_file: Path | None,
     style: str,
 ) -> None:
     """Build or update the index of FOLDER."""
-    image_index = open_index(folder, index_file, exclude, table, method)
+    image_index = open_index(folder, index_file, exclude, table, file_column, method)
     report = image_index.update(prune=prune, reset_exclude=reset_exclude, reset_table=reset_table)
     if style == "json":
         terminal.print_json(asdict(report))
@@ -106,6 +107,23 @@ def index(
         click.echo(terminal.summary(report))
     if report.skipped and not (report.added or report.changed or report.unchanged):
         raise click.ClickException("Nothing was indexed: every file was skipped.")
+
+
+@main.command("list")
+@folder_argument
+@where_option
+@per_option
+@table_options
+@updating_options
+@format_option("csv", "paths", "paths0")
+def list_pictures(
+    folder: Path, where: dict[str, list[Any]], per: str | None, style: str, **options: Any
+) -> None:
+    """List the pictures in FOLDER with their attributes, in order of name."""
+    hits = updated_index(folder, **options).select(where, per=per)
+    if not hits:
+        terminal.note("No picture passes --where.")
+    terminal.print_listing(hits, style)
 
 
 @main.command()
@@ -255,7 +273,7 @@ def export(
 
 
 def _serve(
-    folder: Path, index_file: Path | None, table: Path | None, port: int, no_browser: bool
+    folder: Path, index_file: Path | None, table: dict[str, Any], port: int, no_browser: bool
 ) -> None:
     from ..web.server import serve
 
@@ -265,4 +283,4 @@ def _serve(
 
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, signal.default_int_handler)
-    serve(folder, index_file, table, port, not no_browser, announce)
+    serve(folder, index_file, port, not no_browser, announce, **table)

@@ -48,7 +48,7 @@ def run_evaluation(
     if table is None:
         labels = {name: name.partition("/")[0] for name in listing.images if "/" in name}
     else:
-        labels, absent = read_labels(table, folder, listing.images, heading)
+        labels, absent = read_labels(table, listing.images, heading)
         reasons |= dict.fromkeys(absent, f"it is in {table.name}, but not in the folder")
         reasons |= dict.fromkeys(listing.images.keys() - labels, f"it has no label in {table.name}")
     names, areas = sorted(labels), {}

@@ -30,12 +30,14 @@ exclude_option = click.option(
     multiple=True,
     help="Leave out matching files and folders, from now on. May be repeated.",
 )
-table_option = click.option(
-    "--table",
-    metavar="FILE.csv",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A table of the pictures' attributes, which the index remembers.",
+where_option = click.option(
+    "--where",
+    metavar="COLUMN=VALUE",
+    multiple=True,
+    callback=lambda _, __, texts: _parsed_where(texts),
+    help="Keep pictures with this value, or in a range such as 10..20. May be repeated.",
 )
+per_option = click.option("--per", metavar="COLUMN", help="Give one picture for each value of it.")
 port_option = click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -44,6 +46,19 @@ port_option = click.option(
     help="The port to serve on. 0 is any free one.",
 )
 browser_option = click.option("--no-browser", is_flag=True, help="Only print the link.")
+
+
+def table_options(command: Any) -> Any:
+    table_option = click.option(
+        "--table",
+        metavar="FILE",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A CSV or a workbook of the pictures' attributes, which the index remembers.",
+    )
+    column_option = click.option(
+        "--file-column", metavar="HEADING", help="Which column of it names the pictures."
+    )
+    return table_option(column_option(command))
 
 
 def updating_options(command: Any) -> Any:
@@ -88,7 +103,7 @@ def check_queries(context: click.Context, parameter: click.Parameter, names: Any
     return tuple(QUERY.convert(name, parameter, context) for name in found)
 
 
-def check_where(context: click.Context, parameter: click.Parameter, texts: Any) -> Any:
+def _parsed_where(texts: Any) -> Any:
     try:
         return parse_where(texts)
     except ValueError as error:
@@ -100,10 +115,17 @@ def open_index(
     index_file: Path | None,
     exclude: tuple[str, ...],
     table: Path | None = None,
+    file_column: str | None = None,
     method: str | None = None,
 ) -> "sktexton.ImageIndex":
     return sktexton.ImageIndex(
-        folder, index_file, method=method, exclude=exclude, table=table, verbose=sys.stderr.isatty()
+        folder,
+        index_file,
+        method=method,
+        exclude=exclude,
+        table=table,
+        file_column=file_column,
+        verbose=sys.stderr.isatty(),
     )
 
 
@@ -113,12 +135,13 @@ def updated_index(
     exclude: tuple[str, ...],
     no_update: bool,
     table: Path | None = None,
+    file_column: str | None = None,
 ) -> "sktexton.ImageIndex":
     from ..index import IndexBusyError
 
     if exclude and no_update:
         raise click.UsageError("--exclude changes the index, so it cannot go with --no-update.")
-    image_index = open_index(folder, index_file, exclude, table)
+    image_index = open_index(folder, index_file, exclude, table, file_column)
     if not no_update:
         try:
             report = image_index.update()

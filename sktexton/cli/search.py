@@ -14,13 +14,14 @@ from .options import (
     IMAGE,
     check_box,
     check_queries,
-    check_where,
     folder_argument,
     format_option,
     html_option,
-    table_option,
+    per_option,
+    table_options,
     updated_index,
     updating_options,
+    where_option,
 )
 from .output import write_page
 
@@ -52,16 +53,10 @@ MAX_THINGS = 48  # The hits that --each looks through for the things in one phot
 )
 @click.option("--no-match", is_flag=True, help="Give look-alikes alone, which is quicker.")
 @click.option("--ignore-color", is_flag=True, help="Go by pattern alone.")
-@click.option(
-    "--where",
-    metavar="COLUMN=VALUE",
-    multiple=True,
-    callback=check_where,
-    help="Keep hits with this value, or in a range such as 10..20. May be repeated.",
-)
-@click.option("--per", metavar="COLUMN", help="Give one hit for each value of this column.")
+@where_option
+@per_option
 @click.option("--labels", metavar="COLUMN", help="Re-rank by a vote of this column's values.")
-@table_option
+@table_options
 @html_option
 @updating_options
 @format_option("csv", "paths", "paths0")
@@ -126,7 +121,7 @@ def search(
 @folder_argument
 @click.argument("photos", metavar="[PHOTO]...", nargs=-1, callback=check_queries)
 @click.option("--column", required=True, help="The column whose value to propose.")
-@table_option
+@table_options
 @updating_options
 @click.option(
     "--format", "style", type=click.Choice(["csv", "json"]), default="csv", show_default=True

@@ -18,6 +18,7 @@ from ..reports import (
     attribute_text,
     hit_as_json,
     hits_as_csv,
+    listing_as_csv,
     printable,
     sets_as_csv,
     sets_as_text,
@@ -100,6 +101,18 @@ def print_hits(hits: "list[Hit]", style: str, is_matching: bool = False) -> None
     else:
         for hit in hits:
             _print_path(hit.path, style)
+
+
+def print_listing(hits: "list[Hit]", style: str) -> None:
+    if style == "csv":
+        click.echo(listing_as_csv(hits), nl=False)
+    elif style == "text":
+        for hit in hits:
+            click.echo(
+                printable(f"{_as_argument(hit.path)}  {attribute_text(hit.attributes)}".strip())
+            )
+    else:
+        print_hits(hits, style)
 
 
 class AnswerPrinter:

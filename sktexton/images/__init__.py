@@ -1,6 +1,6 @@
 """Files to RGB, folders to lists, and the one parallel reader."""
 
-from ._camera import time_taken
+from ._camera import camera_data
 from ._collection import as_image_list
 from ._color import is_srgb
 from ._errors import ImageError, reason_for
@@ -25,6 +25,7 @@ __all__ = [
     "Stamp",
     "area_of",
     "as_image_list",
+    "camera_data",
     "count_readers",
     "is_image_name",
     "is_srgb",
@@ -36,7 +37,6 @@ __all__ = [
     "read_only",
     "reason_for",
     "silence_decoders",
-    "time_taken",
     "try_reading",
     "turn_of",
     "turned",

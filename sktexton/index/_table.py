@@ -1,54 +1,89 @@
-"""A folder's table. The user's CSV stays the truth, so the index keeps only its path."""
+"""A folder's table. The user's file stays the truth, so the index keeps only its path."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ..tables import read_attributes
+from ..tables import Linked, Sheet, read_attributes, sheet_of_frame
 from ._results import Note, UpdateReport
 from .storage import files
 from .storage.connection import transaction
 from .storage.store import Store
 
 
-def remembered_table(store: Store, folder: Path) -> Path | None:
+class TableSource(NamedTuple):
+    source: Path | Sheet  # A data frame is copied to a sheet.
+    file_column: str | None
+
+    def state(self) -> tuple:
+        """Return what changes whenever its contents do."""
+        if not isinstance(self.source, Path):
+            return id(self.source), self.file_column
+        try:
+            status = self.source.stat()
+        except FileNotFoundError:
+            raise ValueError(f"The table {str(self.source)!r} is not there.") from None
+        return *self, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+    def read(self, names: list[str]) -> Linked:
+        self.state()
+        return read_attributes(self.source, names, self.file_column)
+
+
+def as_source(table: Any) -> Path | Sheet | None:
+    if table is None or isinstance(table, str | os.PathLike):
+        return None if table is None else Path(table).absolute()
+    if not hasattr(table, "notna"):
+        raise ValueError(
+            f"table must be a path or a pandas DataFrame; got a {type(table).__name__}."
+        )
+    return sheet_of_frame(table)
+
+
+def table_in_use(
+    store: Store, folder: Path, given: Path | Sheet | None, file_column: str | None
+) -> TableSource | None:
+    """What is given overrules what is remembered. A column is remembered for its own table."""
     with transaction(store), store.parsing("a setting"):
-        return (path := store.get("table")) and folder / path
+        path, column = store.get("table"), store.get("file_column")
+        remembered = path and folder / path
+    if given is None or (isinstance(given, Path) and _relative(folder, given) == path):
+        given, file_column = given or remembered, file_column or column
+    if given is None and file_column is not None:
+        raise ValueError("file_column names a column of a table, and there is no table.")
+    return None if given is None else TableSource(given, file_column)
 
 
-def remember_table(store: Store, folder: Path, table: Path | None) -> None:
-    """Keep a path within the folder as a relative one, which moves with it."""
-    path = table and Path(os.path.realpath(table.parent), table.name)
-    if path and path.is_relative_to(top := os.path.realpath(folder)):
-        path = path.relative_to(top)
-    store.set("table", path and path.as_posix())
-
-
-def stamp_of(table: Path) -> tuple[int, ...]:
-    try:
-        status = table.stat()
-    except FileNotFoundError:
-        raise ValueError(f"The table {str(table)!r} is not there.") from None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+def remember_table(store: Store, folder: Path, table: Path | None, file_column: str | None) -> None:
+    store.set("table", table and _relative(folder, table))
+    store.set("file_column", file_column)
 
 
 def with_table_notes(
-    report: UpdateReport, store: Store, folder: Path, shown: Path, given: Path | None
+    report: UpdateReport, store: Store, shown: Path, table: TableSource | None, is_given: bool
 ) -> UpdateReport:
-    """Tell of rows without pictures, and of pictures without rows. A given table must be usable."""
-    if (table := given or remembered_table(store, folder)) is None:
+    """Tell which columns were used, and of any gaps. A table that is given must be usable."""
+    if table is None:
         return report
     with transaction(store):
         names = list(map(os.fsdecode, files.names_by_image(store)[1]))
+    path = table.source if isinstance(table.source, Path) else Path("the data frame")
     try:
-        stamp_of(table)
-        _, rows, absent = read_attributes(table, folder, names)
+        linked = table.read(names)
     except (OSError, ValueError) as error:
-        if given:
+        if is_given:
             raise
-        notes = [Note(table, f"{error} Fix it, or forget it by `sktexton index --reset-table`")]
+        notes = [Note(path, f"{error} Fix it, or forget it by `sktexton index --reset-table`")]
     else:
-        texts = dict.fromkeys(absent, f"it is in {table.name}, but not in the folder")
-        texts |= dict.fromkeys(sorted({*names} - {*rows}), f"it has no row in {table.name}")
-        notes = [Note(shown / name, text) for name, text in texts.items()]
+        texts = dict.fromkeys(linked.absent, f"it is in {path.name}, but not in the folder")
+        texts |= dict.fromkeys(sorted({*names} - {*linked.rows}), f"it has no row in {path.name}")
+        notes = [Note(path, text) for text in linked.notes]
+        notes += [Note(shown / name.lstrip("/"), text) for name, text in texts.items()]
     return replace(report, notes=report.notes + notes)
+
+
+def _relative(folder: Path, table: Path) -> str:
+    """Keep a path within the folder as a relative one, which moves with it."""
+    path, top = Path(os.path.realpath(table.parent), table.name), os.path.realpath(folder)
+    return (path.relative_to(top) if path.is_relative_to(top) else path).as_posix()

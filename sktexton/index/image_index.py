@@ -23,7 +23,7 @@ from ._errors import (
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
 from ._recipe import Choice, Method
 from ._results import DuplicateSet, Hit, Hits, Item, Status, Tag, UpdateReport
-from ._table import remember_table, remembered_table, with_table_notes
+from ._table import TableSource, as_source, remember_table, table_in_use, with_table_notes
 from .searching.attributes import Attributes, Where
 from .searching.dependents import Dependents
 from .searching.duplicates import Content, contents_of, held_already, sets_among
@@ -68,9 +68,12 @@ class ImageIndex:
     exclude : list of str, default=()
         Glob patterns of files and folders to leave out, such as ``"drafts"`` or ``"*_small.jpg"``.
         `update` adds them to those that the index remembers.
-    table : path, default=None
-        A CSV with headings, whose rows name the folder's pictures or subfolders and give their
-        attributes. It is read again whenever it has changed. `update` remembers its path.
+    table : path or DataFrame, default=None
+        A CSV or a workbook with headings, whose rows name the folder's pictures or subfolders and
+        give their attributes. It is read again whenever it has changed. `update` remembers its
+        path. A pandas DataFrame is copied as it is now, and is not remembered.
+    file_column : str, default=None
+        The heading of the table's column that names the pictures, where that is in doubt.
     n_jobs : int, default=-1
         The number of threads, or of workers under a joblib backend. -1 is all of them.
     verbose : bool, default=False
@@ -99,7 +102,8 @@ class ImageIndex:
         method: Method | None = None,
         metric: str | None = None,
         exclude: Iterable[str] = (),
-        table: str | os.PathLike[str] | None = None,
+        table: Any = None,
+        file_column: str | None = None,
         n_jobs: int | None = -1,
         verbose: bool = False,
     ) -> None:
@@ -119,7 +123,7 @@ class ImageIndex:
         self.method, self.metric, self.n_jobs, self.verbose = method, metric, n_jobs, verbose
         if table is not None and folder is None:
             raise ValueError("A table is for a folder. Give a store's attributes to `add`.")
-        self.table = None if table is None else Path(table).absolute()
+        self.table, self.file_column = as_source(table), file_column
         self._snapshot: Snapshot | None = None
 
     @property
@@ -152,7 +156,8 @@ class ImageIndex:
         Returns
         -------
         report : UpdateReport
-            Its notes tell of a table's rows without pictures, and of pictures without rows.
+            Its notes tell which columns of a table name the pictures, of its rows without
+            pictures, and of pictures without rows.
 
         Raises
         ------
@@ -165,23 +170,23 @@ class ImageIndex:
         if self._root is None or (shown := self.folder) is None:
             raise ValueError("This index has no folder to update from. Use add and remove.")
         os.scandir(shown).close()  # A missing folder is the error, not its index.
-        if self.table is not None:
+        if isinstance(self.table, Path):
             self.table.stat()
+        is_given = self.table is not None or self.file_column is not None
         try:
             with self._file.writing() as store:
                 check_kind(store, has_folder=True)
                 remembered = [] if reset_exclude else store.get("exclude", [])
                 exclude = list(dict.fromkeys([*remembered, *self.exclude]))
                 if reset_table:
-                    remember_table(store, self._root, None)
+                    remember_table(store, self._root, None, None)
                 update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
                 update.run(self._choice)
-                report = with_table_notes(
-                    update.report(shown), store, self._root, shown, self.table
-                )
-                if self.table is not None:  # Only now is it known to be usable.
+                table = self._table(store)
+                report = with_table_notes(update.report(shown), store, shown, table, is_given)
+                if is_given and table and isinstance(table.source, Path):  # It has proved usable.
                     store.claim(WAIT_SECONDS)
-                    remember_table(store, self._root, self.table)
+                    remember_table(store, self._root, table.source, table.file_column)
                     store.commit()
                 return report
         except ReadOnlyError:
@@ -190,7 +195,9 @@ class ImageIndex:
                     arguments = self._choice, self.exclude, self.n_jobs
                     if found := report_if_unchanged(self._file, self._root, shown, *arguments):
                         with self._file.opened() as store:
-                            return with_table_notes(found, store, self._root, shown, self.table)
+                            return with_table_notes(
+                                found, store, shown, self._table(store), is_given
+                            )
             raise
 
     def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
@@ -261,7 +268,8 @@ class ImageIndex:
             False gives look-alikes alone, and is quicker.
         where : dict, default=None
             Hits must pass each of these: a column's name, with a value, a list of values, or a
-            ``slice`` of numbers that includes both its ends. Text is compared in any case.
+            ``slice`` of numbers or ISO dates that includes both its ends. Text is compared apart
+            from case and spacing. A picture with several rows passes if one of them does.
         per : str, default=None
             Give one hit for each value of this column, ranked by all its pictures together.
         labels : str, default=None
@@ -298,11 +306,11 @@ class ImageIndex:
             except (OSError, ValueError) as error:  # It may be half edited, or on another drive.
                 if needs_table:
                     raise
-                attributes = snapshot.attributes(self._root, None)
+                attributes = snapshot.attributes(self._root is not None, None)
                 caveat = f"{caveat} This answer is partial: it has no attributes. {error}".strip()
             search = Search(store, snapshot, view, attributes, self._root, self._path)
-            hits = Hits(search.hits(request))
-            hits.caveat = caveat
+            hits = search.hits(request)
+            hits.caveat = f"{caveat} {hits.caveat}".strip()
             return hits, search.is_overtaken
 
         try:
@@ -318,7 +326,9 @@ class ImageIndex:
         _warn(hits.caveat)
         return hits
 
-    def select(self, where: Where | None = None, *, per: str | None = None) -> Hits:
+    def select(
+        self, where: Where | None = None, *, per: str | None = None, containing: str = ""
+    ) -> Hits:
         """List the images that pass a filter, with no query, in order of name.
 
         Parameters
@@ -327,6 +337,9 @@ class ImageIndex:
             As in `search`.
         per : str, default=None
             Give only the first image of each value of this column.
+        containing : str, default=""
+            Each of these words must be in an image's name or values. One whose name or value is
+            the whole text comes first.
 
         Returns
         -------
@@ -336,16 +349,18 @@ class ImageIndex:
         _check_where(where)
 
         def select(store: Store, snapshot: Snapshot) -> Hits:
-            hits = Hits(listed(self._attributes(store, snapshot), where, per, self._path))
-            hits.caveat = snapshot.status.caveat(match=False)
+            hits = listed(self._attributes(store, snapshot), where, per, containing, self._path)
+            hits.caveat = f"{snapshot.status.caveat(match=False)} {hits.caveat}".strip()
             return hits
 
         try:
-            return self._answer(select, None)
+            hits = self._answer(select, None)
         except EmptyIndexError:
             if self._root is not None:
                 raise
             return Hits()
+        _warn(hits.caveat)
+        return hits
 
     def tag(self, images: Any, column: str, *, box: Box | None = None) -> list[Tag]:
         """Propose a value of a column for each picture, from the stored pictures that have one.
@@ -475,13 +490,17 @@ class ImageIndex:
         return folder and path_in(folder, name, self._file.path)
 
     def _attributes(self, store: Store, snapshot: Snapshot) -> Attributes:
-        table = self._root and (self.table or remembered_table(store, self._root))
-        return snapshot.attributes(self._root, table)
+        return snapshot.attributes(self._root is not None, self._table(store))
+
+    def _table(self, store: Store) -> TableSource | None:
+        if self._root is None:
+            return None
+        return table_in_use(store, self._root, self.table, self.file_column)
 
     def _named_by_table(self) -> list[Path]:
         if (root := self._root) is None:
             return []
-        return [root / name for name in self._answer(self._attributes, None).with_rows]
+        return [root / name for name in self._answer(self._attributes, None).linked]
 
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:

@@ -17,6 +17,7 @@ HEADINGS = {
     "alike": ("Look-alikes", "These only look alike."),
 }
 CSV_COLUMNS = "rank", "path", "distance", "id", "match", "n_points", "likely", "confidence"
+MAX_SHOWN = 80  # Characters of a value on a terminal. A shop's descriptions are long.
 WORTH_TELLING = 0.2  # A lower confidence is not shown.
 NO_MATCH = "No match", "No picture was found to show the very same thing."
 
@@ -57,12 +58,20 @@ def hit_as_json(hit: "Hit") -> dict[str, Any]:
 
 def attribute_text(attributes: dict[str, Any]) -> str:
     """Leave out the folder, which the path shows."""
-    return "; ".join(f"{name}: {value}" for name, value in attributes.items() if name != "folder")
+    shown = ((name, " ".join(str(v).split())) for name, v in attributes.items() if name != "folder")
+    return "; ".join(
+        f"{name}: {text[:MAX_SHOWN]}{'...' * (len(text) > MAX_SHOWN)}" for name, text in shown
+    )
 
 
 def hits_as_csv(hits: "list[Hit]", approved: Approved = ()) -> bytes:
     """Pictures that were approved come first, each with that word as its rank."""
     return as_csv(_rows(hits, approved))
+
+
+def listing_as_csv(hits: "list[Hit]") -> bytes:
+    """Leave out what only a search has."""
+    return as_csv([row[1], row[3], *row[len(CSV_COLUMNS) :]] for row in _rows(hits))
 
 
 def answer_rows(query: str, hits: "list[Hit]", columns: list[str]) -> list[list[Any]]:

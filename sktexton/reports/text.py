@@ -1,7 +1,5 @@
 """A file name may hold anything, and must stay text on a terminal, a page or a spreadsheet."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
@@ -38,7 +36,9 @@ def parse_where(conditions: Iterable[str]) -> dict[str, list[Any]]:
     for condition in conditions:
         column, sign, value = (part.strip() for part in condition.partition("="))
         if not (column and sign) or column[-1] in "<>!":
-            raise ValueError(f"{condition!r} is not a condition, such as size=M or price=10..20.")
+            raise ValueError(
+                f"{condition!r} is not a condition, such as size=M, price=10..20 or price=..20."
+            )
         low, dots, high = value.partition("..")
         is_range = dots and (low or high) and all(re.search(r"\d|^$", end) for end in (low, high))
         where.setdefault(column, []).append(slice(low or None, high or None) if is_range else value)
@@ -69,9 +69,17 @@ def file_fact(size: tuple[int, int] | None, n_bytes: int | None) -> str:
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
     """Return UTF-8, with the byte order mark that Excel needs if a name is not ASCII."""
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+    text = "".join(",".join(map(_quoted, row)) + "\r\n" for row in rows)
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def _quoted(value: Any) -> str:
+    """Some spreadsheets split on semicolons, even within quotes. No part may then be a formula."""
+    first, *parts = ("" if value is None else str(value)).split(";")
+    text = ";".join(
+        [first, *(f"'{part}" if _is_formula(part.lstrip('"')) else part for part in parts)]
+    )
+    return '"{}"'.format(text.replace('"', '""')) if re.search('[",;\r\n]', text) else text
 
 
 def path_cell(path: str) -> str:

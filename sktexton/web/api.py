@@ -32,8 +32,9 @@ def update() -> Any:
 
 @api.get("/pictures")
 def pictures() -> Any:
-    page, items = pictures_asked()
-    return {"page": page.number, "pages": page.last, "pictures": list(map(_as_json, items))}
+    page, _, items, _ = pictures_asked()
+    found = [_as_json(item) | {"attributes": attributes} for item, attributes in items]
+    return {"page": page.number, "pages": page.last, "pictures": found}
 
 
 @api.get("/pictures/<key>")

@@ -1,12 +1,13 @@
 """Reads a request's arguments. A page and its JSON endpoint take the same ones."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from flask import abort, request
 
-from ..index import Hit, Item, Tag
+from ..index import EmptyIndexError, Hit, Item, Tag
 from ..reports import hits_as_csv, parse_box, parse_where
 from .collection import collection, source_of
 from .uploads import Upload
@@ -46,10 +47,36 @@ class Page:
         return slice((self.number - 1) * self.length, self.number * self.length)
 
 
-def pictures_asked() -> tuple[Page, list[Item]]:
-    total = collection().status().searchable
+class Pictures(NamedTuple):
+    page: Page
+    total: int
+    items: list[tuple[Item, dict[str, Any]]]  # Each with its attributes.
+    caveat: str = ""
+
+
+def pictures_asked() -> Pictures:
+    index, catalog, arguments = collection().index, collection().catalog, request.args
+    where, per, text = (
+        parse_where(arguments.getlist("where")),
+        arguments.get("per"),
+        arguments.get("find", ""),
+    )
+    if (total := collection().status().searchable) and (where or per or text):
+        hits = index.select(where, per=per or None, containing=text)
+        page = Page.asked(len(hits), PICTURES_A_PAGE)
+        named = catalog.named(hit.id for hit in hits[page.part])
+        items = [(named[hit.id], hit.attributes) for hit in hits[page.part] if hit.id in named]
+        return Pictures(page, len(hits), items, hits.caveat)
     page = Page.asked(total, PICTURES_A_PAGE)
-    return page, collection().catalog.page(page.part.start, page.length) if total else []
+    found = catalog.page(page.part.start, page.length) if total else []
+    return Pictures(page, total, list(zip(found, attributes_of(found), strict=True)))
+
+
+def attributes_of(items: list[Item]) -> list[dict[str, Any]]:
+    """The pictures can be shown while their table cannot be read."""
+    with suppress(OSError, ValueError, EmptyIndexError):
+        return collection().index.attributes([item.id for item in items])
+    return [{} for _ in items]
 
 
 class Answer(NamedTuple):

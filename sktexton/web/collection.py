@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from flask import abort, current_app
 
@@ -28,9 +29,17 @@ GONE = "That picture has changed, or is no longer in the folder. Pick another."
 
 
 class Collection:
-    def __init__(self, folder: Path, index_file: Path | None, table: Path | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        index_file: Path | None,
+        table: Path | None = None,
+        file_column: str | None = None,
+    ) -> None:
         self.folder = Path(os.path.abspath(folder))
-        self.index = ImageIndex(self.folder, index_file and index_file.absolute(), table=table)
+        self.index = ImageIndex(
+            self.folder, index_file and index_file.absolute(), table=table, file_column=file_column
+        )
         self.catalog, self.uploads = Catalog(self.folder, self.index.index_file), Uploads()
         self.thumbnail = lru_cache(2000)(self._thumbnail)  # About 60 MB when full.
         self.large_picture = lru_cache(32)(partial(self._thumbnail, side=LARGE_SIDE))
@@ -80,7 +89,13 @@ class Collection:
             job.stop()
 
     def _start_update(self, prune: bool) -> Job:
-        arguments = self.folder, self.index.index_file, self.index.table, prune
+        arguments = (
+            self.folder,
+            self.index.index_file,
+            self.index.table,
+            self.index.file_column,
+            prune,
+        )
         return Job(partial(_update, *arguments), self._warm_up)
 
     def _thumbnail(self, key: str, **options: int) -> Thumbnail:
@@ -92,8 +107,10 @@ class Collection:
             self.index.search([item.path for item in self.catalog.page(0, 1)])
 
 
-def _update(folder: Path, index_file: Path, table: Path | None, prune: bool) -> UpdateReport:
-    return ImageIndex(folder, index_file, table=table).update(prune=prune)
+def _update(
+    folder: Path, index_file: Path, table: Any, file_column: str | None, prune: bool
+) -> UpdateReport:
+    return ImageIndex(folder, index_file, table=table, file_column=file_column).update(prune=prune)
 
 
 def source_of(picture: Item | Upload) -> ImageSource:

@@ -33,10 +33,10 @@ FORM_BYTES = 10_000  # Around an upload.
 def serve(
     folder: Path,
     index_file: Path | None,
-    table: Path | None,
     port: int,
     open_browser: bool,
     announce: Callable[[str], None],
+    **table: Any,
 ) -> None:
     """Serve a folder, after passing the link to ``announce``. Port 0 is any free one."""
     try:
@@ -50,7 +50,7 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         listener,
-        closing(Collection(folder, index_file, table)) as collection,
+        closing(Collection(folder, index_file, **table)) as collection,
     ):
         app = create_app(collection, token := secrets.token_urlsafe(24))
         server = waitress.create_server(

@@ -14,7 +14,9 @@ from .arguments import (
     PICTURES_A_PAGE,
     Answer,
     Page,
+    Pictures,
     Search,
+    attributes_of,
     pictures_asked,
     tag_asked,
 )
@@ -48,10 +50,23 @@ def surroundings() -> dict[str, Any]:
 
 @views.get("/")
 def browse() -> str:
-    page, items = pictures_asked()
-    if not items:
+    if not collection().status().searchable:
         return _render("waiting.html")
-    return _render("browse.html", cards=list(map(_card, items)), page=page)
+    try:
+        found, refusal = pictures_asked(), ""
+    except ValueError as error:  # A filter is mistyped. The controls must stay, to fix it.
+        found, refusal = Pictures(Page(1, 1, 0), 0, []), str(error)
+    cards = [_card(item, attributes=attributes) for item, attributes in found.items]
+    has_captions = any(card.attributes.keys() - {"folder"} for card in cards)
+    return _render(
+        "browse.html",
+        found=found,
+        cards=cards,
+        page=found.page,
+        refusal=refusal,
+        columns=_columns(),
+        has_captions=has_captions,
+    )
 
 
 @views.get("/search")
@@ -66,7 +81,10 @@ def search() -> str:
     except ValueError as error:  # A filter is mistyped. The controls must stay, to fix it.
         answer, refusal = Answer([]), str(error)
     size = asked.query.size or collection().large_picture(asked.query.key).size
-    query, things = with_things(_card(asked.query, size=size), [hit for hit, _ in answer.hits])
+    [row] = attributes_of([asked.query]) if isinstance(asked.query, Item) else [{}]
+    query, things = with_things(
+        _card(asked.query, size=size, attributes=row), [hit for hit, _ in answer.hits]
+    )
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
     for hit, item in answer.hits:
         facts = {"label": str(hit.rank), "match": hit.match, "attributes": hit.attributes}

@@ -1,142 +1,125 @@
-"""The attributes of an index's pictures, and which of them pass a filter."""
+"""The attributes of an index's pictures, and which of them pass a filter.
 
-import math
+A picture may have several rows, as a shirt has one for each size.
+"""
+
 import posixpath
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...tables import BLANKS, plain, value_key
-from .numbers import read_numbers
+from ...tables import Linked, plain
+from .columns import Column
 
 Where = Mapping[str, Any]
+OF_A_FILE = "date", "camera", "folder"
 
 
-class Column:
-    """A value for each file, as a position among the distinct values. A blank is -1."""
-
-    def __init__(self, heading: str, cells: list[Any]) -> None:
-        self.heading = heading
-        self.values: list[Any] = []  # The first spelling of each.
-        self._positions: dict[str, int] = {}
-        position_of = {cell: self._add(cell) for cell in dict.fromkeys(cells)}
-        self.codes = np.fromiter(map(position_of.__getitem__, cells), np.int32, len(cells))
-        self._cells = cells
-
-    def passing(self, wanted: Any) -> np.ndarray:
-        """Tell for each file whether it has a value, one of a list, or a number in a slice."""
-        choices = wanted if isinstance(wanted, list | tuple | set | np.ndarray) else [wanted]
-        is_wanted = np.zeros(len(self.values) + 1, bool)
-        is_in_range = np.zeros(len(self.codes), bool)
-        for choice in choices:
-            if isinstance(choice, slice):
-                is_in_range |= self._within(choice)
-            elif not isinstance(choice, str | Real | np.bool_ | None):
-                raise ValueError(f"where takes a value, a list or a slice; got {choice!r}.")
-            else:
-                if (key := _key(choice)) is None or key in self._positions:
-                    is_wanted[-1 if key is None else self._positions[key]] = True
-                if key is not None and self._are_amounts:  # 12.5 is also "$12.50".
-                    with suppress(ValueError):
-                        is_in_range |= self._within(slice(choice, choice))
-        return is_wanted[self.codes] | is_in_range
-
-    @cached_property
-    def numbers(self) -> np.ndarray:
-        """Each file's number, or NaN."""
-        cells = dict.fromkeys(self._cells)
-        try:
-            values: dict[Any, float] = read_numbers(c for c in cells if isinstance(c, str))
-        except ValueError as error:
-            raise ValueError(f"Cannot compare {self.heading!r} as numbers: {error}.") from None
-        values |= {cell: cell for cell in cells if _is_number(cell)}
-        if self.values and not values:
-            raise ValueError(f"{self.heading!r} holds no numbers, but {self.values[0]!r}.")
-        return np.array([values.get(cell, math.nan) for cell in self._cells], float)
-
-    @cached_property
-    def _are_amounts(self) -> bool:
-        """Tell whether the values are numbers. Codes such as 007, or long barcodes, are not."""
-        with suppress(ValueError):
-            is_code = (re.fullmatch(r"0\d+|\d{15,}", str(value)) for value in self.values)
-            return not np.isnan(self.numbers).all() and not any(is_code)
-        return False
-
-    def _within(self, bounds: slice) -> np.ndarray:
-        ends = bounds.start, bounds.stop
-        typed = read_numbers(end for end in ends if isinstance(end, str))
-        low = -math.inf if bounds.start is None else typed.get(bounds.start, bounds.start)
-        high = math.inf if bounds.stop is None else typed.get(bounds.stop, bounds.stop)
-        if not (_is_number(low) and _is_number(high) and low <= high and bounds.step is None):
-            raise ValueError(
-                f"A range of {self.heading!r} runs from a number to one that is no lower; got "
-                f"{bounds.start!r} to {bounds.stop!r}."
-            )
-        return (low <= self.numbers) & (self.numbers <= high)
-
-    def _add(self, cell: Any) -> int:
-        if (key := _key(cell)) is None:
-            return -1
-        if key not in self._positions:
-            self._positions[key] = len(self.values)
-            self.values.append(cell)
-        return self._positions[key]
+class Passing(NamedTuple):
+    rows: np.ndarray  # For each file, the first of its rows that passes, or else its first.
+    files: np.ndarray | None  # Whether each file passes. None if there is no filter.
+    caveat: str = ""
 
 
 class Attributes:
-    """The attributes of a list of files, whose columns are made when they are first asked for."""
+    """The attributes of a list of files, whose columns are made when they are first asked for.
+
+    ``stored`` is what the index has for each: a store's attributes, or a folder's camera data.
+    """
 
     def __init__(
         self,
         names: list[str],
-        rows: Mapping[str, dict[str, Any]],
-        headings: list[str],
+        stored: Mapping[str, dict[str, Any]],
+        table: Linked | None,
         has_folder: bool,
     ) -> None:
-        self.names, self._rows, self._has_folder = names, rows, has_folder
-        self.headings = list(headings)
-        if has_folder and "folder" not in headings:
-            self.headings.append("folder")
+        self.names, self._stored, self._has_folder = names, stored, has_folder
+        self.linked = table.rows if table else {}
+        self.headings = list(table.headings) if table else []
+        self._hidden = set(map(plain, self.headings))  # A table's own column wins.
+        found = dict.fromkeys(
+            [*(key for row in stored.values() for key in row), *["folder"] * has_folder]
+        )
+        self.headings += [heading for heading in found if plain(heading) not in self._hidden]
         self._columns: dict[str, Column] = {}
 
-    @property
-    def with_rows(self) -> list[str]:
-        """The names of the files that have a row of the table."""
-        return list(self._rows)
-
-    def of(self, name: str) -> dict[str, Any]:
-        found = dict(self._rows.get(name, {}))
+    def of(self, name: str, number: int = 0) -> dict[str, Any]:
+        """Return one of a file's rows."""
+        own = dict(self._stored.get(name, {}))
         if self._has_folder:
-            found.setdefault("folder", posixpath.dirname(name))
-        return found
+            own["folder"] = posixpath.dirname(name)
+        row = self.linked[name][number] if name in self.linked else {}
+        return row | {
+            heading: value for heading, value in own.items() if heading not in self._hidden
+        }
+
+    def shown(self, file: int, passing: Passing) -> dict[str, Any]:
+        return self.of(self.names[file], passing.rows[file] - self._starts[file])
 
     def column(self, name: Any) -> Column:
-        """Find a column by its heading, in any case."""
-        same = [
-            each for each in self.headings if isinstance(name, str) and plain(name) == plain(each)
-        ]
+        """Find a column by its heading, in any case. It has a value for each row."""
+        known = [*self.headings, *OF_A_FILE * self._has_folder]
+        same = [each for each in known if isinstance(name, str) and plain(name) == plain(each)]
         if not same:
-            known = ", ".join(map(repr, self.headings)) or "none"
-            raise ValueError(f"There is no column {name!r}. The columns are: {known}.")
-        heading = name if name in same else same[0]
+            listed = ", ".join(map(repr, self.headings)) or "none"
+            raise ValueError(f"There is no column {name!r}. The columns are: {listed}.")
+        heading = name if name in same and name in self.headings else same[0]
         if heading not in self._columns:
-            cells = [self.of(each).get(heading) for each in self.names]
-            self._columns[heading] = Column(heading, cells)
+            is_nested = self._has_folder and heading == "folder" and heading not in self._hidden
+            self._columns[heading] = Column(
+                heading, [row.get(heading) for row in self._all_rows], is_nested
+            )
         return self._columns[heading]
 
-    def passing(self, where: Where) -> np.ndarray:
-        """Tell for each file whether it passes every condition."""
-        return np.all([self.column(name).passing(wanted) for name, wanted in where.items()], axis=0)
+    def labels(self, name: Any) -> np.ndarray:
+        """Return each file's position among a column's values, or -1 if its rows have not one."""
+        codes = self.column(name).codes
+        highest = np.maximum.reduceat(codes, self._starts)
+        lowest = np.minimum.reduceat(np.where(codes < 0, len(codes), codes), self._starts)
+        return np.where(lowest == highest, highest, -1)
 
+    def passing(self, where: Where | None, text: str = "") -> Passing:
+        """A file passes if one of its rows passes every condition, and has each word of a text."""
+        if not (where or text.split()):
+            return Passing(self._starts, None)
+        found = [self.column(name).passing(wanted) for name, wanted in (where or {}).items()]
+        tests = [
+            *(passes for passes, _ in found),
+            *(self.containing(word)[0] for word in text.split()),
+        ]
+        numbers = np.where(
+            np.all(tests, axis=0), np.arange(len(self._all_rows)), len(self._all_rows)
+        )
+        firsts = np.minimum.reduceat(numbers, self._starts)
+        files = firsts < len(self._all_rows)
+        caveat = " ".join(caveat for _, caveat in found if caveat)
+        return Passing(np.where(files, firsts, self._starts), files, caveat)
 
-def _key(value: Any) -> str | None:
-    return None if value is None or str(value).strip() in BLANKS else value_key(str(value))
+    def containing(self, text: str) -> np.ndarray:
+        """Tell for each row whether its name or a value holds a text, and whether one is it."""
+        columns = [*self._name_columns, *map(self.column, self.headings)]
+        return np.any([column.containing(text) for column in columns], axis=0)
 
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.array([len(self.linked.get(name, [None])) for name in self.names], np.intp)
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self._counts.cumsum() - self._counts if self.linked else np.arange(len(self.names))
+
+    @cached_property
+    def _all_rows(self) -> list[dict[str, Any]]:
+        pairs = zip(self.names, self._counts, strict=True)
+        return [self.of(name, number) for name, count in pairs for number in range(count)]
+
+    @cached_property
+    def _name_columns(self) -> list[Column]:
+        names = [
+            name for name, count in zip(self.names, self._counts, strict=True) for _ in range(count)
+        ]
+        stems = [posixpath.splitext(posixpath.basename(name))[0] for name in names]
+        return [Column("name", names), Column("stem", stems)]

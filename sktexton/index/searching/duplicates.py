@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...duplicates import Fingerprint, Subject, find_sets
-from ...images import ImageError, open_picture, time_taken
+from ...images import ImageError, camera_data, open_picture
 from ...matching import Features
 from .._results import DuplicateSet, Member
 from ..storage import features, files, images
@@ -181,5 +181,5 @@ def _unchanged(content: Content) -> Iterator[File]:
 
 def _date(path: Path) -> datetime | None:
     with suppress(OSError, ValueError, OverflowError):
-        return time_taken(path) or datetime.fromtimestamp(int(path.stat().st_mtime))
+        return camera_data(path).taken or datetime.fromtimestamp(int(path.stat().st_mtime))
     return None

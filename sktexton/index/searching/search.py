@@ -11,12 +11,12 @@ import numpy as np
 
 from ...images import ImageError, open_picture
 from ...matching import LIKELY_CONFIDENCE, Engine, Features, MatchQuery, Result, Stored, turns_for
-from .._results import Hit, Item
+from .._results import Hit, Hits, Item
 from ..storage import features, files, images
 from ..storage.arrays import COLOR, PATTERN
 from ..storage.connection import transaction
 from ..storage.store import Store
-from .attributes import Attributes, Where
+from .attributes import Attributes, Passing, Where
 from .queries import Box, OwnFiles, Query, read_query
 from .selection import Selection
 from .snapshot import Snapshot
@@ -56,26 +56,32 @@ class Search:
         self.color = view == COLOR and snapshot.recipe.sees_color
         self.is_overtaken = False  # A writer has dropped keypoints that it needed.
 
-    def hits(self, request: Request) -> list[Hit]:
-        is_passing = self.attributes.passing(request.where) if request.where else None
-        hits: list[Hit] = []
-        for file, found in self.ranked(request, self.read(request), is_passing):
+    def hits(self, request: Request) -> Hits:
+        passing, hits = self.attributes.passing(request.where), Hits()
+        hits.caveat = passing.caveat
+        for file, found in self.ranked(request, self.read(request), passing):
             name = self.attributes.names[file]
             place = len(hits) + 1, self.path_of(name), found.distance, name
             is_likely = not found.match and found.confidence >= LIKELY_CONFIDENCE
             hits.append(
-                Hit(*place, found.match, is_likely, self.attributes.of(name), found.confidence)
+                Hit(
+                    *place,
+                    found.match,
+                    is_likely,
+                    self.attributes.shown(file, passing),
+                    found.confidence,
+                )
             )
         return hits
 
     def ranked(
-        self, request: Request, examples: Examples, is_passing: np.ndarray | None
+        self, request: Request, examples: Examples, passing: Passing
     ) -> list[tuple[int, Result]]:
         """Return the hits among the files that pass, each with its position in the attributes."""
         loaded, (queries, vectors, marked) = self.loaded, examples
         own = OwnFiles(self.folder, queries)
         selection = Selection(
-            self.attributes, self.snapshot.file_images, loaded.rows.images, is_passing, request.per
+            self.attributes, self.snapshot.file_images, loaded.rows.images, passing, request.per
         )
         scope = selection.scope(sorted(self._own_rows(own)), sorted(marked), request.labels)
         inverted = self.snapshot.inverted

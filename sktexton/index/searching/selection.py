@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ...matching import Result, Scope
-from .attributes import Attributes
+from .attributes import Attributes, Passing
 from .queries import OwnFiles
 
 
@@ -19,15 +19,15 @@ class Selection:
         attributes: Attributes,
         file_images: np.ndarray,
         row_images: np.ndarray,
-        is_passing: np.ndarray | None,
+        passing: Passing,
         per: str | None,
     ) -> None:
-        self.attributes, self.is_passing = attributes, is_passing
+        self.attributes, self.is_passing = attributes, passing.files
         self.file_images, self.row_images = file_images, row_images
         self.groups = None
         if per is not None:  # A file with no value is a group of its own.
-            codes = attributes.column(per).codes
-            self.groups = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+            codes = attributes.column(per).codes[passing.rows]
+            self.groups = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
 
     def scope(self, left_out: list[int], marked: list[int], labels: str | None) -> Scope:
         is_allowed = groups = row_labels = None
@@ -36,7 +36,7 @@ class Selection:
         if self.groups is not None:
             groups = self.groups[self._first_files]
         if labels is not None:
-            codes = self.attributes.column(labels).codes
+            codes = self.attributes.labels(labels)
             row_labels = np.where(codes < 0, np.nan, codes)[self._first_files]
         return Scope(left_out, is_allowed, groups, row_labels, marked)
 

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ from sklearn import config_context
 
 from ...matching import InvertedFile, features_versions
 from ...retrieval import GraphReRanker, Retriever
-from ...tables import read_attributes
 from .._errors import DamagedDataError, EmptyIndexError
 from .._recipe import Choice, Recipe
 from .._results import Status
-from .._table import stamp_of
+from .._table import TableSource
 from .._view import View
 from ..storage import attributes, files, images, segments
 from ..storage.arrays import PATTERN, Rows
@@ -106,16 +104,17 @@ class Snapshot:
                 [(s, rows.positions(ids)) for s, ids in stored], len(rows.images)
             )
 
-    def attributes(self, folder: Path | None, table: Path | None) -> Attributes:
+    def attributes(self, has_folder: bool, table: TableSource | None) -> Attributes:
         """Return those of each file, in the order of `file_images`, as the table is now."""
         assert self._names is not None
-        state, known = (table, table and stamp_of(table)), self._attributes
+        state, known = table and table.state(), self._attributes
         if known is None or known[0] != state:
-            names, rows = list(map(os.fsdecode, self._names[1])), self._stored_attributes
-            headings = list(dict.fromkeys(key for row in rows.values() for key in row))
-            if folder and table:
-                headings, rows, _ = read_attributes(table, folder, names)
-            known = self._attributes = state, Attributes(names, rows, headings, folder is not None)
+            names = list(map(os.fsdecode, self._names[1]))
+            linked = table.read(names) if table else None
+            known = self._attributes = (
+                state,
+                Attributes(names, self._stored_attributes, linked, has_folder),
+            )
         return known[1]
 
     @property

@@ -37,15 +37,18 @@ def tag_picture(search: Search, source: Any, heading: str, box: Box | None = Non
         raise ValueError(
             f"No picture has a {column.heading!r} yet, so there is none to learn from."
         )
+    labels, passing = search.attributes.labels(heading), search.attributes.passing(None)
     request = Request([source], [], N_VALUES, box, per=heading)
     examples = search.read(request)
-    found = search.ranked(request, examples, column.codes >= 0)
+    found = search.ranked(request, examples, passing._replace(files=labels >= 0))
     if not found:
         return Tag(None, 0.0)
     file, first = found[0]
-    winner = column.codes[file]
+    winner = labels[file]
     by_look = replace(request, n_hits=N_NEAREST, match=False, per=None)
-    nearest = [hit for _, hit in search.ranked(by_look, examples, column.codes == winner)]
+    nearest = [
+        hit for _, hit in search.ranked(by_look, examples, passing._replace(files=labels == winner))
+    ]
     distances = search.fixed_distances(examples, nearest)
     limit = np.clip(SPREAD_RATIO * _spread(distances[1:]), *STRANGER_DISTANCES)
     limit -= SIBLING_WEIGHT * first.evidence * (1 - first.confidence)
@@ -67,7 +70,7 @@ def tag_stored(search: Search, name: str, heading: str) -> Tag:
 
 
 def unlabelled(search: Search, heading: str) -> list[str]:
-    codes = search.attributes.column(heading).codes
+    codes = search.attributes.column(heading).codes[search.attributes.passing(None).rows]
     return sorted(
         name for name, code in zip(search.attributes.names, codes, strict=True) if code < 0
     )

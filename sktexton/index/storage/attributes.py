@@ -1,4 +1,4 @@
-"""The attributes of a store's images. A folder's are in the user's own table."""
+"""The attributes of a store's images, or the camera data of a folder's."""
 
 import json
 import os

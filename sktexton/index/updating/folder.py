@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from ..._progress import Progress
-from ...images import READER, ImageError, area_of, list_images, map_chunks
+from ...images import READER, ImageError, area_of, camera_data, list_images, map_chunks
 from .._errors import IndexFileError
 from .._ownership import check_folder
 from .._recipe import Choice, Recipe
 from .._results import UpdateReport
-from ..storage import features, files, images
+from ..storage import attributes, features, files, images
 from ..storage.files import Entry, State
 from ..storage.store import Store
 from .plan import files_to_read, is_excluded, out_of_reach, possible_twins
@@ -62,6 +62,10 @@ class Update:
         writer = Writer(self.store, self._recipe(choice), self.n_jobs)
         names = self.before if only_known else self.listing.images
         self._follow_listing()
+        if not self.store.get("has_camera_data"):  # The index is new, or is from before 0.4.0.
+            for name in self.listing.images.keys() & self.entries.keys():
+                self._put_camera_data(name)
+            self.store.set("has_camera_data", True)
         self._read(writer, names)
         if not self.lost and self.entries != self.before and self.listing.images:
             areas = partial(images.areas, self.store, writer.recipe.record.n_pixels or 0)
@@ -130,10 +134,18 @@ class Update:
         if entry != self.entries.get(name):
             self.entries[name] = entry
             files.put(self.store, name, entry)
+            if entry.state == State.PRESENT:
+                self._put_camera_data(name)
+
+    def _put_camera_data(self, name: str) -> None:
+        taken, camera = camera_data(self.folder / name)
+        found = {"date": taken and taken.date().isoformat(), "camera": camera}
+        attributes.put(self.store, name, {key: value for key, value in found.items() if value})
 
     def _drop(self, name: str) -> None:
         del self.entries[name]
         files.drop(self.store, name)
+        attributes.put(self.store, name, {})
 
     def _read(self, writer: Writer, names: Container[str]) -> None:
         """Read those of the named files that need it, and identical ones only once."""

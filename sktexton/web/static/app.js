@@ -97,6 +97,7 @@ addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (form.id === "box") return searchPart($$("input", form).map((input) => input.valueAsNumber));
+  if (form.id === "find") return change((p) => p.set("find", $("#find-text").value));
   if (form.id !== "filter") return go(`?${new URLSearchParams(new FormData(form))}`);
   change((p) => p.append("where", `${$("#filter-column").value}=${$("#filter-value").value}`));
   $("#filter-value").value = "";

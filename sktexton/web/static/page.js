@@ -78,6 +78,7 @@ export function go(url) {
 
 export function change(edit, fragment = "") {
   const parameters = new URLSearchParams(location.search);
+  parameters.delete("page"); // The list is another now.
   edit(parameters);
   push(`?${parameters}${fragment}`);
   return redraw();

@@ -1,0 +1,91 @@
+"""The exports of Shopify, WooCommerce and Magento, which spread a product over several rows."""
+
+import re
+from dataclasses import dataclass, field
+
+from .table import Table
+from .values import plain
+
+Cells = dict[str, str]
+# Shopify writes these on a product's first row alone. It has had two sets of headings.
+OF_THE_PRODUCT = re.compile(
+    r"title|body \(html\)|description|vendor|product category|type|tags|published.*|status"
+    r"|collection|gift card|option\d name|seo .*|.*\(product\.metafields.*"
+)
+OF_A_PICTURE = "image position", "image alt text"
+
+
+@dataclass
+class Entry:
+    """A row that is not blank, with the pictures or subfolders that it names."""
+
+    cells: Cells
+    names: list[str]
+    variants: list["Entry"] = field(default_factory=list)
+
+
+def products_in(table: Table, headings: dict[int, str]) -> list[Entry]:
+    """Return the rows, with those of a product's variants inside its own."""
+    spelt = {plain(heading): heading for heading in headings.values()}
+    entries = [
+        Entry({h: row.cells[i] for i, h in headings.items() if row.cells[i]}, table.named(row))
+        for row in table.rows
+    ]
+    if handle := spelt.get("handle") or spelt.get("url handle"):
+        return _shopify(table, entries, handle)
+    if {"id", "type", "sku", "parent"} <= spelt.keys():
+        return _woocommerce(entries, spelt["id"], spelt["sku"], spelt["parent"])
+    if {"sku", "store_view_code"} <= spelt.keys():
+        return _magento(entries)
+    return entries
+
+
+def _shopify(table: Table, entries: list[Entry], handle: str) -> list[Entry]:
+    """A row's main picture is any one of the product's. Only a variant's picture is its own."""
+    own = [i for i in table.columns if "variant" in plain(table.heading(i))]
+    shared = [i for i in table.columns if i not in own]
+    products: dict[object, Entry] = {}
+    firsts: dict[object, Cells] = {}
+    for row, entry in zip(table.rows, entries, strict=True):
+        cells = {h: cell for h, cell in entry.cells.items() if plain(h) not in OF_A_PICTURE}
+        key = cells.get(handle, row.line)
+        product, first = products.setdefault(key, Entry({}, [])), firsts.setdefault(key, cells)
+        product.names += [name for i in shared for name in table.named(row, i)]
+        if cells is first or cells.keys() - {handle}:
+            common = {h: cell for h, cell in first.items() if OF_THE_PRODUCT.fullmatch(plain(h))}
+            names = [name for i in own for name in table.named(row, i)]
+            product.variants.append(Entry(common | cells, names))
+    return list(products.values())
+
+
+def _woocommerce(entries: list[Entry], number: str, sku: str, parent: str) -> list[Entry]:
+    """A variation names its product by SKU or as "id:7", and leaves blank what that has."""
+    by_key = {f"id:{entry.cells.get(number)}": entry for entry in entries}
+    by_key |= {e.cells[sku]: e for e in entries if sku in e.cells and parent not in e.cells}
+    products = []
+    for entry in entries:
+        product = by_key.get(entry.cells.get(parent, ""))
+        if product is None or parent in product.cells:
+            products.append(entry)
+        else:
+            product.variants.append(Entry(product.cells | entry.cells, entry.names))
+    return products
+
+
+def _magento(entries: list[Entry]) -> list[Entry]:
+    """A store view's row has only what differs. A configurable product lists its variants."""
+    by_sku: dict[object, Entry] = {}
+    for i, entry in enumerate(entries):
+        extra = re.findall(
+            r'(\w+)=("[^"]*"|.*?)(?=,\w+=|$)', entry.cells.pop("additional_attributes", "")
+        )
+        entry.cells = entry.cells | {
+            name: value.strip('"') for name, value in extra if name not in entry.cells
+        }
+        if (product := by_sku.setdefault(entry.cells.get("sku", i), entry)) is not entry:
+            product.variants.append(Entry(product.cells | entry.cells, entry.names))
+    for product in by_sku.values():
+        for sku in re.findall(r"sku=([^,|]+)", product.cells.get("configurable_variations", "")):
+            if variant := by_sku.get(sku):
+                product.variants.append(Entry(variant.cells, variant.names))
+    return list(by_sku.values())
