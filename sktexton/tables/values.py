@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 BLANKS = {"", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
-ROUNDED_CODE = re.compile(r"\d([.,]\d+)?E\+\d\d")
+ROUNDED_CODE = re.compile(r"\d([.,]\d+)?E\+[1-9]\d")
 
 
 def plain(text: str) -> str:
