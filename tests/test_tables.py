@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import openpyxl
@@ -51,6 +52,7 @@ def column_of(linked, heading):
         (["1.1", "1.10"], "1.1", ["1.1"]),
         (["1.1", "2"], "1.10", []),
         (["007", "8"], "7", []),
+        (["12A", "14A"], "12", []),
         (["Rp 1.250.000", "Rp 1.250"], "Rp 1.250", ["Rp 1.250"]),
         (["12", "Err:502", "2 for 30", "600"], slice(1, 1000), ["12", "600"]),
         (["2 kg", "5 kg", "500 g"], slice(1, 600), ["2 kg", "5 kg"]),
@@ -207,6 +209,48 @@ def test_a_workbook_and_its_limits(read, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_BYTES", len(contents := workbook(rows)) + 1)
     with pytest.raises(ValueError, match="unpacks to over"):
         read(contents, "a.jpg")
+
+
+def test_a_true_number_is_not_in_doubt(read):
+    rows = read(workbook([["file", "n"], ["a.jpg", 12.5], ["b.jpg", 1.125]]), "a.jpg b.jpg").rows
+    column = Column("n", [each[0]["n"] for each in rows.values()][::-1])
+    assert column.passing("12.50")[0].tolist() == [False, True]
+    assert Column("n", column.values[:1]).passing(slice(1, 2))[0].all()
+    frame = pd.DataFrame({"file": ["a.jpg"], "n": pd.Series([19.99], dtype="float32")})
+    assert sheets.sheet_of_frame(frame)[1].cells == ["a.jpg", "19.99"]
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "text", "cause"), [(1000, "x", "spans over"), (2, "x" * 3000, "unpacks to over")]
+)
+def test_repeated_cells_count_towards_the_limits(read, n_columns, text, cause):
+    cell = f'<t:table-cell t:number-columns-repeated="{n_columns}" t:value-type="string">'
+    row = f'<t:table-row t:number-rows-repeated="90000">{cell}{text}</t:table-cell></t:table-row>'
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("content.xml", f'<t:table xmlns:t="t">{row}</t:table>')
+    with pytest.raises(ValueError, match=cause):
+        read(file.getvalue(), "a.jpg")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,handle,n\nA.jpg,brass,1\nB.jpg,brass,2",
+        "image,related image,n\nA.jpg,B.jpg,1\nB.jpg,A.jpg,2",
+        "URL handle,Title,SKU,n\nt,Tee,A,1\nt,,B,2",
+        "name,sku,n,\nx,A,1,sale\ny,B,2,",
+        "Supplier:,Acme\n\nsku,n\nA,1\nB,2",
+        "File,stock\nname,image,n\nx,A.jpg,1\ny,B.jpg,2",
+    ],
+)
+def test_each_picture_has_its_own_row_alone(read, text):
+    assert column_of(read(text, "A.jpg B.jpg"), "n") == {"A.jpg": ["1"], "B.jpg": ["2"]}
+
+
+def test_a_stray_word_or_a_lost_zero_does_not_take_a_picture(read):
+    with pytest.raises(ValueError, match="two columns"):
+        read("sku,kind\n101,mugs\n102,mugs", "mugs/101.jpg mugs/102.jpg")
+    assert column_of(read("sku,n\n7,a\n007,b", "007.jpg"), "n") == {"007.jpg": ["b"]}
 
 
 def test_no_part_of_a_cell_is_a_formula_where_semicolons_split():

@@ -9,13 +9,14 @@ from .attributes import Linked, read_attributes, spread
 from .numbers import Numbers
 from .sheets import Sheet, sheet_of_frame
 from .table import Table, read_table
-from .values import is_damaged, plain, value_key
+from .values import TrueNumber, is_damaged, plain, value_key
 
 __all__ = [
     "Linked",
     "Numbers",
     "Sheet",
     "Table",
+    "TrueNumber",
     "is_damaged",
     "plain",
     "read_attributes",

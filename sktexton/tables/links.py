@@ -95,7 +95,7 @@ class Finder:
         further = self._numbered.get(code, [])
         _refuse_two(cell, list({posixpath.dirname(name): name for name in further}.values()))
         return [
-            *(Link(name, code, float("inf")) for name in exact),
+            *(Link(name, code, float("inf") if code in self._codes else 1) for name in exact),
             *(Link(name, code, 0) for name in further),
         ]
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .values import is_damaged
+from .values import TrueNumber, is_damaged
 
 CURRENCY = (
     r"[A-Z]{0,2}[$¢-¥\u20a0-\u20c0]|[A-Z]{3}(?= )|EUR|USD|GBP|CHF|kr|Kč|Ft|Fr|Rp|Rs|RM|zł|lei|円|元"
@@ -79,6 +79,8 @@ class Numbers:
 
 
 def _typed(cell: str) -> Typed | None:
+    if isinstance(cell, TrueNumber):
+        return Typed("", {".": float(cell)}, False)
     if len(cell) > MAX_LENGTH or is_damaged(cell):
         return None
     text = unicodedata.normalize("NFKC", cell).translate({0x2212: "-", 0x2019: "'"}).strip()

@@ -10,7 +10,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+from xml.etree import ElementTree
+
+from .values import TrueNumber
 
 MAX_BYTES = 256 * 2**20  # Of a file, and of a workbook as it is unpacked.
 MAX_CELLS = 20_000_000  # From a sheet's first cell to its last, the empty ones too.
@@ -44,6 +47,7 @@ def sheet_of_frame(frame: Any) -> Sheet:
     """An index that has a name, or is of text, is a column like any other."""
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
+    frame = frame.apply(lambda c: c.astype(str).astype(float) if c.dtype == "float32" else c)
     values = frame.astype(object).where(frame.notna(), "").to_numpy()
     return _sheet(enumerate([frame.columns, *values], 1))
 
@@ -91,7 +95,7 @@ def _workbook(data: bytes) -> Iterator[Sheet]:
                 sheet = book.get_sheet_by_name(each.name)
                 _check_cells(sheet.total_height * sheet.total_width)
                 yield _sheet(enumerate(sheet.to_python(skip_empty_area=False), 1))
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ValueError(f"it is a damaged or protected workbook, or none ({error})") from None
 
 
@@ -100,12 +104,37 @@ def _check_unpacked(archive: zipfile.ZipFile) -> None:
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
         raise ValueError(f"it unpacks to over {MAX_BYTES // 2**20} MB")
     for name in archive.namelist():
-        if "worksheets/" in name:
+        if name == "content.xml":
+            _check_repeats(archive.open(name))
+        elif "worksheets/" in name:
             n_rows, letters = 0, b""
             for cell in FILLED_CELL.finditer(archive.read(name)):
                 n_rows = max(n_rows, int(cell[2]))
                 letters = max(letters, cell[1], key=lambda each: (len(each), each))
             _check_cells(n_rows * sum(26**i * (c - 64) for i, c in enumerate(letters[::-1])))
+
+
+def _check_repeats(content: IO[bytes]) -> None:
+    """OpenDocument writes equal rows and cells once, with a count, so a tiny file can be vast."""
+    row = width = n_bytes = 0
+    for _, element in ElementTree.iterparse(content):
+        if element.tag.endswith("}table"):
+            row = width = 0
+        elif element.tag.endswith("}table-row"):
+            row, column, is_filled = row + _repeats(element), 0, False
+            for cell in element:
+                column += _repeats(cell)
+                if any(key.endswith("value-type") for key in cell.attrib):
+                    width, is_filled = max(width, column), True
+                    n_bytes += _repeats(element) * _repeats(cell) * sum(map(len, cell.itertext()))
+            _check_cells(row * width * is_filled)
+            if n_bytes > MAX_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_BYTES // 2**20} MB")
+            element.clear()
+
+
+def _repeats(element: ElementTree.Element) -> int:
+    return next((int(n) for key, n in element.items() if key.endswith("-repeated")), 1)
 
 
 def _check_cells(n_cells: int) -> None:
@@ -126,7 +155,7 @@ def _sheet(numbered: Iterable[tuple[int, Any]]) -> Sheet:
 def _text(cell: Any) -> str:
     """Write a workbook's number or date as its spreadsheet shows it, with all its digits."""
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+        return str(int(cell)) if cell.is_integer() else TrueNumber(f"{cell:.15g}")
     if isinstance(cell, datetime.datetime):
         return str(cell).removesuffix(" 00:00:00")
     return str(cell).strip()

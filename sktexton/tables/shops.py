@@ -12,6 +12,8 @@ OF_THE_PRODUCT = re.compile(
     r"title|body \(html\)|description|vendor|product category|type|tags|published.*|status"
     r"|collection|gift card|option\d name|seo .*|.*\(product\.metafields.*"
 )
+OF_SHOPIFY = re.compile("title$|variant |option1 |image src|product image url")
+OF_A_VARIANT = re.compile("variant|sku|barcode")
 OF_A_PICTURE = "image position", "image alt text"
 
 
@@ -31,7 +33,8 @@ def products_in(table: Table, headings: dict[int, str]) -> list[Entry]:
         Entry({h: row.cells[i] for i, h in headings.items() if row.cells[i]}, table.named(row))
         for row in table.rows
     ]
-    if handle := spelt.get("handle") or spelt.get("url handle"):
+    handle = spelt.get("handle") or spelt.get("url handle")
+    if handle and any(OF_SHOPIFY.match(plain(heading)) for heading in table.headings or []):
         return _shopify(table, entries, handle)
     if {"id", "type", "sku", "parent"} <= spelt.keys():
         return _woocommerce(entries, spelt["id"], spelt["sku"], spelt["parent"])
@@ -42,7 +45,7 @@ def products_in(table: Table, headings: dict[int, str]) -> list[Entry]:
 
 def _shopify(table: Table, entries: list[Entry], handle: str) -> list[Entry]:
     """A row's main picture is any one of the product's. Only a variant's picture is its own."""
-    own = [i for i in table.columns if "variant" in plain(table.heading(i))]
+    own = [i for i in table.columns if OF_A_VARIANT.search(plain(table.heading(i)))]
     shared = [i for i in table.columns if i not in own]
     products: dict[object, Entry] = {}
     firsts: dict[object, Cells] = {}

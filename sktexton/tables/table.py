@@ -14,8 +14,10 @@ from .values import plain
 
 FILE_HEADINGS = {"file", "filename", "file name", "image", "path", "photo", "picture"}
 ABOUT_PICTURES = re.compile("im[a]?g|photo|foto|pic|bild|file|thumb|gallery|media", re.IGNORECASE)
+ABOUT_OTHERS = re.compile("relat|similar|sell|see also|recommend", re.IGNORECASE)
 BARE_NUMBER = re.compile(r"\d+(\.0+)?")
 RIVAL_SHARE = 0.6  # A column of codes that names this share as many pictures may be the one meant.
+MAX_TITLE_ROWS = 100
 NO_PICTURE = "it names no image of the folder; give their paths from there, or their codes"
 
 
@@ -96,24 +98,21 @@ class Table:
             words = [cell for cell in cells if not BARE_NUMBER.fullmatch(cell)]
             return any(map(references_in, words)) or self._could_name(cells[0])
 
+        def merit(i: int) -> tuple[int, bool, bool]:
+            """A note beside the table does not count, and a blank line may follow a title."""
+            cells = [rows[i].cells[column] for column in used]
+            is_joined = i + 1 < len(rows) and rows[i + 1].line == rows[i].line + 1
+            return 1 + sum(map(bool, cells)), not any(map(BARE_NUMBER.fullmatch, cells)), is_joined
+
         rows, wanted = self.rows, {plain(file_column)} if file_column else FILE_HEADINGS
         first = next((i for i, row in enumerate(rows) if is_data(row.cells)), len(rows))
-        named = (
-            i
-            for i, row in enumerate(rows[: min(first + 1, 20)])
-            if wanted & {*map(plain, row.cells)}
-        )
-        widths = [1 + sum(map(bool, row.cells[1:])) for row in rows[:first]]
-        top = next(
-            (
-                i
-                for i in named
-                if i < first or (i == 0 and not any(map(references_in, rows[i].cells)))
-            ),
-            None,
-        )
-        if top is None and max(widths, default=0) > 1:
-            top = widths.index(max(widths))
+        by_column = enumerate(zip(*(row.cells for row in rows), strict=True))
+        used = [i for i, cells in by_column if i and (cells[0] or sum(map(bool, cells)) > 1)]
+        above = range(min(first, MAX_TITLE_ROWS))
+        named = [i for i in above if wanted & {*map(plain, rows[i].cells)}]
+        if rows and not first and not any(map(references_in, rows[0].cells)):
+            named = [0] if wanted & {*map(plain, rows[0].cells)} else []
+        top = max(named or [i for i in above if merit(i)[0] > 1], key=merit, default=None)
         if top is None:
             self.rows = rows[first if first < len(rows) else 0 :]
         else:
@@ -140,6 +139,8 @@ class Table:
         choices = [i for i in codes if len(named[i]) >= RIVAL_SHARE * most]
         if not choices and not has_files:
             choices = list(named)
+        elif choices:  # One word that is also a name must not outweigh a column of numbered codes.
+            choices += [i for i in named if RIVAL_SHARE * len(named[i]) > most]
         if not choices:
             raise _NoPictures(NO_PICTURE)
         for other in choices[1:]:
@@ -148,25 +149,27 @@ class Table:
         return choices[:1]
 
     def _without_doubt(self, columns: list[int]) -> list[int]:
-        """Refuse a column of other rows' pictures, such as those of related products."""
-        owners = {
-            link.name: row.line for row in self.rows for link in self._links_in(row, columns[:1])
-        }
-        for i in columns[1:]:
-            if not (self.headings and ABOUT_PICTURES.search(self.headings[i])):
-                for row in self.rows:
-                    own = {link.name for link in self._links_in(row, columns[:1])}
-                    if any(
-                        link.name in owners and link.name not in own
-                        for link in self._links_in(row, [i])
-                    ):
-                        raise self._doubt(columns[0], i)
-        return columns
+        """A column of other rows' pictures, as of related products, is left out or refused."""
+
+        def names_in(row: Row, column: int) -> set[str]:
+            return {link.name for link in self._links_in(row, [column])}
+
+        first, *others = columns
+        main = {name for row in self.rows for name in names_in(row, first)}
+        for i in list(others):
+            heading = self.headings[i] if self.headings else ""
+            if ABOUT_OTHERS.search(heading):
+                others.remove(i)
+            elif not ABOUT_PICTURES.search(heading) and any(
+                main & (names_in(row, i) - names_in(row, first)) for row in self.rows
+            ):
+                raise self._doubt(first, i)
+        return [first, *others]
 
     def _doubt(self, a: int, b: int) -> ValueError:
         return ValueError(
             f"two columns could be the files, {self.heading(a)} and {self.heading(b)}; name the "
-            "right one with --file-column or file_column, or give it the heading 'file'"
+            "right one with --file-column or file_column"
         )
 
     def _leave_out_short_rows(self) -> None:

@@ -8,6 +8,10 @@ BLANKS = {"", "-", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"
 ROUNDED_CODE = re.compile(r"\d([.,]\d+)?E\+[1-9]\d")
 
 
+class TrueNumber(str):
+    """A fraction that a workbook or a frame holds as a number, so its point is not in doubt."""
+
+
 def plain(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 

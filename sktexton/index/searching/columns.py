@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tables import Numbers, is_damaged, plain, value_key
+from ...tables import Numbers, TrueNumber, is_damaged, plain, value_key
 
 ISO_DATE = re.compile(r"\d{4}(-\d\d(-\d\d([ T]\d\d:\d\d.*)?)?)?")
 OTHER_RANGE = re.compile(r"[<>≤≥]=?\s*\D?\d.*|\D?\d[\d.,]*\s*(-|\N{EN DASH}|to)\s*\D?\d[\d.,]*\D*")
@@ -92,9 +92,11 @@ class Column:
         return found
 
     def _is_amount(self, value: Any, text: str) -> bool:
-        """12.50 is $12.5. But 007 is a code and not 7, and 1.10 may be a version and not 1.1."""
-        if not isinstance(value, str) or self._numbers.has_unit(value):
+        """12.50 is $12.5. But 007 and 7A are codes, and 1.10 may be a version and not 1.1."""
+        if not isinstance(value, str) or isinstance(value, TrueNumber):
             return True
+        if self._numbers.has_unit(value):
+            return not re.fullmatch(r"\d+[A-Z]", value)
         return not (re.fullmatch(r"0\d+|\d{16,}", value) or re.search(r"[.,]\d*[1-9]0+$", text))
 
     def _range(self, bounds: slice) -> tuple[Any, Any, dict[int, Any]]:
