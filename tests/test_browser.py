@@ -23,7 +23,7 @@ from sktexton.web.server import create_app
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("SKTEXTON_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
 FIREFOX = os.environ.get("SKTEXTON_FIREFOX")  # To run them in that instead.
-PATIENCE = 60_000  # Milliseconds. The first run compiles.
+PATIENCE = 240_000  # Milliseconds. The first run compiles.
 
 pytestmark = pytest.mark.skipif(
     not CHROMIUM, reason="Chromium is not on PATH, and SKTEXTON_CHROMIUM does not name it"

@@ -172,6 +172,32 @@ def test_reprints_share_the_probability_unless_their_mark_is_seen(tmp_path, has_
     assert [hit.confidence for hit in hits] == pytest.approx([0.5, 0.5], abs=0.03)
 
 
+def test_a_reprint_that_is_not_stored_matches_neither(tmp_path):
+    for number in (138, 751):
+        reprint(number).save(tmp_path / f"{number}.png")
+    index = ImageIndex(tmp_path, tmp_path / "i.db", method="tcm")
+    index.update()
+    for number in (245, 406, 920):
+        assert not any(hit.match for hit in index.search([snapped(reprint(number))]))
+
+
+def test_a_file_is_rejected_alike_by_its_path_and_by_its_hit(tmp_path, samples):
+    for i, tile in enumerate(samples[0][::4]):
+        Image.fromarray(tile).save(tmp_path / f"{i}.png")
+    index = ImageIndex(tmp_path)
+    index.update()
+    for query in samples[0][1::8]:
+        first = index.search([query])[0]  # It still tells which way up the query is.
+        by_hit, by_path = (index.search([query], 3, unlike=[each]) for each in (first, first.path))
+        assert [hit.id for hit in by_path] == [hit.id for hit in by_hit]
+
+
+def test_a_captioned_copy_does_not_cost_the_original_its_match(tmp_path):
+    captioned = PHOTOS[2].copy()
+    ImageDraw.Draw(captioned).text((60, 430), "Our first day", "white", ImageFont.load_default(56))
+    assert matches(tmp_path, [captioned, PHOTOS[2]], snapped(PHOTOS[2]))[1] == ["1"]
+
+
 def test_each_thing_matches_and_the_main_subject_is_first(tmp_path):
     table = Image.new("RGB", (900, 600), "grey")
     table.paste(noise(1, (500, 500), 2), (640, 50))  # It has more points, but is half out of sight.

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -32,7 +33,15 @@ def test_the_application_page_runs():
     assert names["store"].vectors()[0].tolist() == ["sku-1", "sku-2"]
 
 
-def test_every_command_of_the_catalogue_page_runs(samples, tmp_path, monkeypatch):
+SHOPIFY = """Handle,Title,product,section,Variant SKU,price
+brick,Brick,brick,walls,brick,1299.50
+grass,Grass,grass,garden,grass,12.50
+gravel,Gravel,gravel,garden,gravel,8.00
+"""
+
+
+@pytest.mark.parametrize("kind", ["csv", "workbook", "shopify"])
+def test_every_command_of_the_catalogue_page_runs(samples, tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
     for product, start in [("brick", 0), ("grass", 32), ("gravel", 48)]:
         Path("shop", product).mkdir(parents=True)
@@ -43,6 +52,11 @@ def test_every_command_of_the_catalogue_page_runs(samples, tmp_path, monkeypatch
         Image.fromarray(samples[0][33][8:, 8:]).save(name)
     page = (ROOT / "docs/catalogue.md").read_text("utf-8")
     Path("stock.csv").write_text(re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0], "utf-8")
+    if kind == "workbook":  # A table's kind is told by its bytes.
+        pd.read_csv("stock.csv", sep=";").to_excel("stock.xlsx", index=False)
+        Path("stock.xlsx").replace("stock.csv")
+    elif kind == "shopify":
+        Path("stock.csv").write_text(SHOPIFY, "utf-8")
     for command in re.findall(r"```sh\nsktexton (.*)\n", page):
         result = CliRunner().invoke(main, command.split())
         assert result.exit_code == 0

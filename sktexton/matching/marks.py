@@ -16,6 +16,7 @@ from scipy.ndimage import (
     label,
     maximum_filter,
     minimum_filter,
+    uniform_filter,
 )
 
 from .agreement import warp
@@ -27,6 +28,8 @@ MIN_MARK, NOISE_RATIO, CONTRAST_SHARE = 8.0, 3.0, 0.15
 MAX_ROUNDING = 1.5  # Pixels. Pictures whose corners lie this near are taken to lie exactly.
 MAX_MARKS = 4  # The largest are looked at,
 SURROUNDING, MAX_SHIFT = 10, 3  # each with so many pixels around it, which may be so far off.
+MAX_MISFIT = 0.5  # Of their error from each other. Past it, a query may have a third mark.
+MAX_EVENLY_LIT = 1000  # Pixels. Of a larger mark, only the detail is compared.
 # The log ratio of the query's errors from the two counts past this, and then so many times over.
 DOUBT, WEIGHT = 0.3, 6.0
 
@@ -58,6 +61,7 @@ def marks_between(ours: Image.Image, theirs: Image.Image, to_theirs: np.ndarray)
     contrast = maximum_filter(grey, 5) - minimum_filter(grey, 5)
     noise = np.quantile(errors[is_seen], 0.9)
     is_mark = errors > MIN_MARK + NOISE_RATIO * noise + CONTRAST_SHARE * contrast
+    is_mark &= uniform_filter(is_mark * 9.0, 3) > 2.5  # A pixel or two come of resampling.
     marks = label(binary_dilation(is_mark, iterations=2))[0] if is_mark.any() else is_mark * 1
     return Pair(a, b, marks, is_whole)
 
@@ -66,14 +70,17 @@ def log_odds_of_marks(pair: Pair, query: Image.Image, to_query: np.ndarray) -> f
     """Return the log odds that a query has our marks, not theirs. It is 0 if none can be seen."""
     warped, is_seen = _warped(query, to_query, pair.marks.shape[::-1])
     seen = gaussian_filter(warped.astype(np.float32), (1, 1, 0))
-    boxes, errors = find_objects(pair.marks), np.zeros(2)
+    boxes, errors = find_objects(pair.marks), np.zeros(3)
     for number in np.argsort(-np.bincount(pair.marks.ravel())[1:])[:MAX_MARKS]:
         part = tuple(
             slice(max(s.start - SURROUNDING, 0), s.stop + SURROUNDING) for s in boxes[number]
         )
         is_mark = pair.marks[part] == number + 1
         if is_seen[part][is_mark].all():
-            errors += [_error(each[part], seen[part], is_mark) for each in (pair.ours, pair.theirs)]
+            compared = (pair.ours, seen), (pair.theirs, seen), (pair.ours, pair.theirs)
+            errors += [_error(a[part], b[part], is_mark) for a, b in compared]
+    if min(errors[:2]) > MAX_MISFIT * errors[2]:
+        return 0.0
     ratio = math.log((errors[1] + 1) / (errors[0] + 1))
     return math.copysign(WEIGHT * max(abs(ratio) - DOUBT, 0), ratio)
 
@@ -81,6 +88,8 @@ def log_odds_of_marks(pair: Pair, query: Image.Image, to_query: np.ndarray) -> f
 def _error(stored: np.ndarray, seen: np.ndarray, is_mark: np.ndarray) -> float:
     """Return the squared error on a mark, at the shift where it and its surroundings fit best."""
     fits = []
+    if is_mark.sum() > MAX_EVENLY_LIT:
+        stored, seen = (each - gaussian_filter(each, (4, 4, 0)) for each in (stored, seen))
     for shift in np.ndindex(2 * MAX_SHIFT + 1, 2 * MAX_SHIFT + 1):
         moved = np.roll(seen, np.subtract(shift, MAX_SHIFT), (0, 1))
         errors = np.square(_lit_like(stored, moved, np.ones_like(is_mark)) - stored).sum(axis=2)

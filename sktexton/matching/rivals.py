@@ -17,8 +17,9 @@ from .marks import log_odds_of_marks, marks_between
 # These were set on the Grocery Store cartons, and on generated cards.
 N_RIVALS = 4  # The strongest have a say,
 MAX_LEAD = 4.0  # unless the image has so many times their evidence.
-MIN_DISTINCTIVE_CELLS = 2.0  # If fewer cells differ, two images may be copies of one picture,
-MAX_COPY_COLORS = 0.2  # provided that their colours differ no more than this.
+MIN_DISTINCTIVE_CELLS = 2.0  # If fewer cells differ, two images may be one picture,
+TWIN_SHARE = 0.94  # or if this share of their pattern agrees,
+MAX_COPY_COLORS = 0.28  # provided that their colours differ no more than this.
 RIM_WEIGHT = 0.2  # Of a cell outside the part that agrees, where a hand or another face may be.
 
 
@@ -28,6 +29,7 @@ class Rivals:
     def __init__(self, source_of: Callable[[int], ImageSource | None]) -> None:
         self._source_of = source_of
         self._pictures: dict[int, Image.Image | None] = {}
+        self._log_odds: dict[tuple[Evidence, Evidence], float | None] = {}
         self._copies = DisjointSet()
 
     def of(self, row: int, compared: dict[int, Evidence]) -> list[Measures | float]:
@@ -67,8 +69,13 @@ class Rivals:
         distinctive *= np.where(agreement.is_enclosed, 1, RIM_WEIGHT)
         has_colors = evidence.color and between.colors is not None
         is_recolored = has_colors and between.colors and between.colors.difference > MAX_COPY_COLORS
-        if distinctive.sum() < MIN_DISTINCTIVE_CELLS and not is_recolored:
-            return self._by_marks(row, other, compared, "RGB" if has_colors else "L")
+        is_twin = distinctive.sum() < MIN_DISTINCTIVE_CELLS or between.share > TWIN_SHARE
+        if is_twin and not is_recolored:
+            a, b = sorted([row, other])
+            if (key := (compared[a], compared[b])) not in self._log_odds:
+                self._log_odds[key] = self._by_marks(a, b, compared, "RGB" if has_colors else "L")
+            log_odds = self._log_odds[key]
+            return None if log_odds is None else math.exp(log_odds if row == b else -log_odds)
         # How much the query has of what tells the image from its rival.
         kept = (distinctive * (0.5 - agreement.shortfall)).sum()
         kept /= distinctive.sum() + MIN_DISTINCTIVE_CELLS
@@ -78,7 +85,7 @@ class Rivals:
         }
 
     def _by_marks(self, a: int, b: int, compared: dict[int, Evidence], mode: str) -> float | None:
-        """Return the odds against a, or None if b is the same picture."""
+        """Return the log odds of a against b, or None if b is the same picture."""
         ours, to_ours = self._finest(a, compared[a], mode)
         theirs, to_theirs = self._finest(b, compared[b], mode)
         alignment = Alignment(compared[a].stored.keypoints, compared[b].stored.keypoints)
@@ -96,7 +103,7 @@ class Rivals:
             return None
         query = shown.query.in_color(1).convert(mode).convert("RGB")
         to_query = np.linalg.inv(to_ours @ shown.alignment.homography)
-        return math.exp(-sign * log_odds_of_marks(pair, query, to_query))
+        return sign * log_odds_of_marks(pair, query, to_query)
 
     def _finest(self, row: int, evidence: Evidence, mode: str) -> tuple[Image.Image, np.ndarray]:
         """Return the best picture of a stored image, and the matrix from its working copy."""

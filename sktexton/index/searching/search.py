@@ -83,7 +83,10 @@ class Search:
         selection = Selection(
             self.attributes, self.snapshot.file_images, loaded.rows.images, passing, request.per
         )
-        scope = selection.scope(sorted(self._own_rows(own)), sorted(marked), request.labels)
+        wanted = [query for query in queries if query.is_liked]
+        left_out = self._own_rows(OwnFiles(self.folder, wanted))
+        marked = (marked | self._own_rows(own)) - left_out
+        scope = selection.scope(sorted(left_out), sorted(marked), request.labels)
         inverted = self.snapshot.inverted
         engine = Engine(
             loaded.ranker,
@@ -114,6 +117,7 @@ class Search:
                     box = request.box if is_liked and i == 0 else None
                     match = request.match and is_liked
                     queries.append(read_query(self.snapshot.recipe, source, i, box, match))
+                    queries[-1].is_liked = is_liked
                     vectors.append(self.loaded.view.project(queries[-1].description[None])[0])
         return Examples(queries, vectors, rows)
 
