@@ -77,7 +77,7 @@ def wait_until_indexed(page):
 def page(browser, server):
     with opened(browser, server.link) as page:
         wait_until_indexed(page)
-        expect(page.locator(".wall li").nth(25)).to_be_attached()
+        expect(page.locator("#listing li").nth(25)).to_be_attached()
         yield page
 
 
@@ -204,7 +204,7 @@ def test_every_view_fits_a_phone_and_has_a_dark_form(page):
         ("Similar pictures", "text=2 similar pictures"),
         ("Groups", ".strip img"),
         ("Files", "table"),
-        ("Pictures", ".wall"),
+        ("Pictures", "#listing"),
     ]:
         if view:
             page.get_by_role("link", name=view, exact=True).click()
@@ -267,7 +267,7 @@ def test_filters_products_and_a_tag(page):
     search_by(page, "04.png")
     expect(page.locator("#alike .attribute").first).to_have_text("kind <i>kind 1")
     page.get_by_label("Propose a value for").select_option("kind")
-    expect(page.locator("#proposal")).to_contain_text("Probably <i>kind 1")
+    expect(page.locator("#proposal")).to_contain_text("Of the same kind as <i>kind 1")
     page.get_by_label("Only where").select_option("price")
     for value in ("9..6", "6..9"):
         page.get_by_label("Value, or range").fill(value)

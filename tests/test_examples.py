@@ -70,7 +70,7 @@ def run(name, arguments, folder):
 def test_none_is_left_out():
     """The manual's build runs the plots."""
     names = {file.stem for file in EXAMPLES.glob("*.py") if not file.stem.startswith("plot_")}
-    assert names == {*RUNS, "alterations", "designs"}
+    assert names == {*RUNS, "alterations", "designs", "tasks"}
 
 
 @pytest.mark.skipif("SKTEXTON_BENCHMARKS" not in os.environ, reason="run .ci/benchmarks")
