@@ -25,6 +25,7 @@ class Method(NamedTuple):
 METHODS = {
     "embedding": Method("TextonEmbedding", "cosine"),
     "hybrid": Method("TextonEmbedding", "cosine", (("model", "facebook/dinov2-small"),)),
+    "siglip": Method("TextonEmbedding", "cosine", (("model", "google/siglip2-base-patch16-224"),)),
     "mth": Method("MTHTransformer", "weighted_l1"),
     "mtcd": Method("MTCDTransformer", "modified_canberra"),
     "tcm": Method("TCMTransformer", "weighted_l1"),
@@ -32,7 +33,7 @@ METHODS = {
     "color_histogram": Method("ColorHistogram", "cityblock"),
     "lbp": Method("LocalBinaryPatterns", "cityblock"),
 }
-WITHOUT_DOWNLOAD = [name for name in METHODS if name != "hybrid"]
+WITHOUT_DOWNLOAD = [name for name in METHODS if "model" not in dict(METHODS[name].settings)]
 # Bounds for the papers' descriptors: a crowd of icons must not shrink the pictures to nothing, and
 # camera photos need not be decoded in full.
 MIN_AREA, MAX_AREA = 64 * 64, 250_000
@@ -54,14 +55,14 @@ def make_retrieval_pipeline(
     Parameters
     ----------
     method : str, default="embedding"
-        Also "hybrid"; the papers' "mth", "mtcd", "tcm" and "tfiif"; and the baselines
-        "color_histogram" and "lbp".
-        "hybrid" puts a pretrained network beside the embedding, and needs the ``neural`` extra.
+        Also "hybrid" and "siglip"; the papers' "mth", "mtcd", "tcm" and "tfiif"; and the baselines
+        "color_histogram" and "lbp". "hybrid" and "siglip" each put a pretrained network beside
+        the embedding, and need the ``neural`` extra.
         "tfiif" has ``smooth_iif`` and ``sublinear_tf`` on, since they score far better.
     refine : {None, "graph", "labels", "match"}, default=None
         "graph" re-ranks by `GraphReRanker`, with no labels. "labels" re-ranks by
         `LabelReRanker`, which needs a label for each stored image and none for a query.
-        "match" adds the evidence of keypoints, as an index does. It needs one of the first two.
+        "match" adds the evidence of keypoints, as an index does. It needs one of the first three.
     n_jobs : int, default=None
         The number of threads in each step. -1 is all of them.
 
@@ -86,7 +87,7 @@ def make_retrieval_pipeline(
     check_choice(method, "method", list(METHODS))
     check_choice(refine, "refine", [None, *rerankers, "match"])
     if refine == "match":
-        check_choice(method, "method, with refine='match',", ["embedding", "hybrid"])
+        check_choice(method, "method, with refine='match',", ["embedding", "hybrid", "siglip"])
         describe = MatchableEmbedding(**dict(METHODS[method].settings), n_jobs=n_jobs)
         return Pipeline([("describe", describe), ("rank", MatchReRanker(n_jobs=n_jobs))])
     ranker = Retriever(metric=METHODS[method].metric, n_jobs=n_jobs)

@@ -1,5 +1,6 @@
 import os
 import sqlite3
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image
+from skimage import data
 
 from sktexton.datasets import load_samples
 
@@ -60,15 +62,15 @@ def make_read_only(monkeypatch):
 
 @pytest.fixture
 def stand_in_network(monkeypatch):
-    """Put a hub of one small function in the place of the real one. `.ci/neural` tests that."""
-    from sktexton.descriptors import pretrained
+    """Put a hub of one small function in the place of the real one. PyTorch is not needed."""
+    from sktexton.descriptors.pretrained import files, networks
 
     hub = SimpleNamespace(latest="first", loaded=[])
 
     class Network:
         width = 48
 
-        def __init__(self, folder):
+        def __init__(self, folder, *_):
             hub.loaded.append(folder.name)
 
         def describe(self, picture):
@@ -76,12 +78,13 @@ def stand_in_network(monkeypatch):
             vector = np.asarray(small, np.float32).ravel() - 127.5
             return vector / np.linalg.norm(vector)
 
-    monkeypatch.setattr(pretrained, "Network", Network)
-    monkeypatch.setattr(pretrained, "_require_extra", lambda: None)
-    monkeypatch.setattr(pretrained, "_download", lambda _, revision: Path(revision or hub.latest))
-    pretrained._load.cache_clear()
+    monkeypatch.setattr(networks, "PictureNetwork", Network)
+    monkeypatch.setattr(files, "find_spec", lambda name: True)
+    monkeypatch.setattr(files, "_cached", lambda *_: None)
+    monkeypatch.setattr(files, "_download", lambda _, revision: Path(revision or hub.latest))
+    networks._loaded.cache_clear()
     yield hub
-    pretrained._load.cache_clear()
+    networks._loaded.cache_clear()
 
 
 @pytest.fixture
@@ -94,3 +97,37 @@ def folder(tmp_path, samples):
         tile = samples[0][32 * label + number % 4]
         Image.fromarray(tile).save(root / str(label) / f"{number}.png")
     return root
+
+
+@pytest.fixture
+def stand_in_siglip(stand_in_network, monkeypatch):
+    """Give "siglip" networks that know red, green and blue. A fitting cosine is about 0.12."""
+    from sktexton.descriptors.pretrained import networks
+
+    class Pictures(networks.PictureNetwork):
+        width = 5
+
+        def describe(self, picture):
+            color = picture.resampled(None).mean(axis=(0, 1))
+            return np.float32([*0.12 * (color - color.min()) / (np.ptp(color) + 1), 0.99, 0])
+
+    class Texts(networks.PictureNetwork):
+        def describe(self, text):
+            named = [name in text.lower() for name in ("red", "green", "blue")]
+            return np.float32([*named, 0, not any(named)])
+
+    monkeypatch.setattr(networks, "PictureNetwork", Pictures)
+    monkeypatch.setattr(networks, "TextNetwork", Texts)
+
+
+@pytest.fixture
+def dyed(tmp_path):
+    """Two tiles each of bricks and of grass, in red and in green, as KIND/COLOUR0.png."""
+    for kind, (channel, color), i in product(
+        ["brick", "grass"], enumerate(["red", "green"]), [0, 1]
+    ):
+        (tmp_path / "dyed" / kind).mkdir(parents=True, exist_ok=True)
+        grey = getattr(data, kind)()[128 * i :, 128 * channel :][:128, :128]
+        rgb = grey[..., None] * np.where(np.arange(3) == channel, 1, 0.5)
+        Image.fromarray(rgb.astype(np.uint8)).save(tmp_path / "dyed" / kind / f"{color}{i}.png")
+    return tmp_path / "dyed"

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sktexton import ImageIndex, PretrainedEmbedding, make_retrieval_pipeline, retrieve
 from sktexton.datasets import load_batik300
 from sktexton.descriptors import ModelError
-from sktexton.descriptors.pretrained import DEFAULT_MODEL
+from sktexton.descriptors.pretrained.files import DINOV2
 from sktexton.metrics import precision_at_r_scorer
 
 pytestmark = pytest.mark.skipif("SKTEXTON_NEURAL" not in os.environ, reason="run .ci/neural")
@@ -26,14 +26,14 @@ def test_a_folder_gives_what_transformers_gives(samples, tmp_path):
     from transformers import AutoModel
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-    model, processor = (c.from_pretrained(DEFAULT_MODEL) for c in (AutoModel, AutoImageProcessor))
+    model, processor = (c.from_pretrained(DINOV2) for c in (AutoModel, AutoImageProcessor))
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
     images = list(samples[0][::64])
     options = {"size": {"shortest_edge": 224}, "return_tensors": "pt"}
     expected = model(**processor(images, **options)).pooler_output.detach().numpy()
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    for source in (DEFAULT_MODEL, tmp_path):
+    for source in (DINOV2, tmp_path):
         assert_allclose(
             PretrainedEmbedding(source, n_jobs=2).fit_transform(images), expected, atol=2e-3
         )

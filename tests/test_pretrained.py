@@ -1,4 +1,4 @@
-"""What surrounds a pretrained network, tested with a stand-in. test_neural.py has the real one."""
+"""What surrounds a pretrained network, tested with a stand-in. test_words.py runs PyTorch."""
 
 import subprocess
 import sys
@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 from sktexton import ImageIndex, PretrainedEmbedding, TextonEmbedding, make_retrieval_pipeline
 from sktexton.cli import main
-from sktexton.descriptors import ModelError, pretrained
+from sktexton.descriptors import ModelError
+from sktexton.descriptors.pretrained import files, networks
 
 
 def test_the_hybrid_weighs_the_network_and_the_textons_alike(stand_in_network, samples):
@@ -24,7 +25,7 @@ def test_the_hybrid_weighs_the_network_and_the_textons_alike(stand_in_network, s
 def test_the_index_is_the_pipeline_and_keeps_its_revision(stand_in_network, folder):
     ImageIndex(folder, method="hybrid").update()
     stand_in_network.latest = "second"
-    pretrained._load.cache_clear()
+    networks._loaded.cache_clear()
     (folder / "0/0.png").rename(query := folder.parent / "query.png")
     index = ImageIndex(folder, method="hybrid")
     assert index.update().unchanged == 23
@@ -42,7 +43,7 @@ def test_a_folders_changed_model_is_noticed(stand_in_network, folder, tmp_path):
     index = ImageIndex(folder, method=PretrainedEmbedding(model))
     index.update()
     (model / "model.safetensors").write_text("two")
-    pretrained._load.cache_clear()
+    networks._loaded.cache_clear()
     with pytest.raises(ModelError, match="has changed"):
         ImageIndex(folder).search([folder / "0/0.png"])
     index.update()
@@ -56,15 +57,15 @@ def test_no_picture_is_skipped_for_want_of_the_model(stand_in_network, folder, m
     (folder / "0/0.png").rename(folder / "later")
     ImageIndex(folder, method="hybrid").update()
     (folder / "later").rename(folder / "0/0.png")
-    pretrained._load.cache_clear()
-    monkeypatch.setattr(pretrained, "_download", offline)
+    networks._loaded.cache_clear()
+    monkeypatch.setattr(files, "_download", offline)
     assert ImageIndex(folder).duplicates() == []
     with pytest.raises(ModelError):
         ImageIndex(folder).update()
 
 
 def test_without_the_extra_the_error_says_what_to_install(folder, monkeypatch):
-    monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
+    monkeypatch.setattr(files, "find_spec", lambda name: None)
     result = CliRunner().invoke(main, ["index", str(folder), "--method", "hybrid"])
     assert result.exit_code == 1
     assert result.stderr.startswith("Error: A pretrained model needs")

@@ -76,7 +76,7 @@ def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None, **
 @click.option(
     "--method",
     type=METHOD,
-    help="The descriptor, which the index remembers.  [default: embedding]",
+    help="The descriptor, which the index remembers. siglip takes words.  [default: embedding]",
 )
 @exclude_option
 @click.option("--reset-exclude", is_flag=True, help="Forget the earlier --exclude patterns.")
@@ -206,7 +206,7 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
     type=METHOD,
     multiple=True,
     default=WITHOUT_DOWNLOAD,
-    help="A method to score. May be repeated.  [default: all but hybrid]",
+    help="A method to score. May be repeated.  [default: all but hybrid and siglip]",
 )
 @click.option(
     "--labels",

@@ -100,6 +100,10 @@ def check_queries(context: click.Context, parameter: click.Parameter, names: Any
     for name in names:
         matches = [] if os.path.exists(name) else glob.glob(name.replace("[", "[[]"))
         found += sorted(matches) or [name]
+    for name in found:
+        is_words = not (name == "-" or Path(name).suffix or os.path.exists(name))
+        if is_words and context.command.name == "search":
+            raise click.UsageError(f"There is no file {name[:60]!r}. For words, use --text.")
     return tuple(QUERY.convert(name, parameter, context) for name in found)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..reports import HEADINGS, NO_MATCH, things_of
+from ..reports import HEADINGS, NO_MATCH, NOTHING_FITS, things_of
 from . import terminal
 from .app import main
 from .options import (
@@ -31,7 +31,10 @@ MAX_THINGS = 48  # The hits that --each looks through for the things in one phot
 
 @main.command()
 @folder_argument
-@click.argument("queries", metavar="QUERY...", nargs=-1, required=True, callback=check_queries)
+@click.argument("queries", metavar="[QUERY]...", nargs=-1, callback=check_queries)
+@click.option(
+    "--text", metavar="WORDS", help="What the hits should show. It needs --method siglip's index."
+)
 @click.option(
     "-n",
     type=click.IntRange(1),
@@ -63,6 +66,7 @@ MAX_THINGS = 48  # The hits that --each looks through for the things in one phot
 def search(
     folder: Path,
     queries: tuple[str, ...],
+    text: str | None,
     n: int | None,
     each: bool,
     unlike: tuple[str, ...],
@@ -78,9 +82,12 @@ def search(
 ) -> None:
     """Print the images in FOLDER that show the very thing in a QUERY, and then look-alikes.
 
-    A QUERY of - is read from standard input. --format paths prints one path a line, and paths0
-    ends each with a NUL, for xargs -0.
+    With --text, a QUERY is optional. A QUERY of - is read from standard input. --format paths
+    prints one path a line, and paths0 ends each with a NUL, for xargs -0.
     """
+    if not queries and (box or each or not (text or "").strip()):
+        needed = "a QUERY" if box or each else "a QUERY, or --text WORDS"
+        raise click.UsageError(f"Give {needed}.")
     if box and each:
         raise click.UsageError("--box is a part of one query, so it cannot go with --each.")
     if not each and (folders := [name for name in queries if Path(name).is_dir()]):
@@ -91,10 +98,12 @@ def search(
     examples = [(name, images[name], "Unlike") for name in unlike]
     options: dict[str, Any] = {
         "unlike": [images[name] for name in unlike],
+        "text": text,
         "box": box,
         "color": not ignore_color,
     }
     options |= {"match": not no_match, "where": where, "per": per, "labels": labels}
+    is_matching = bool(queries) and not no_match
     if each:
         index = updated_index(folder, **updating)
         answers = _search_each(index, _files_in(queries), n, options, style)
@@ -107,14 +116,16 @@ def search(
         hits = index.search([images[name] for name in queries], n or 12, **options)
         if where and not hits:
             terminal.note("No picture passes --where.")
-        elif not no_match and style == "text":
+        elif hits.nothing_fits:
+            terminal.note(NOTHING_FITS)
+        elif is_matching and style == "text":
             _note_if_no_match(hits)
-        terminal.print_hits(hits, style, not no_match)
+        terminal.print_hits(hits, style, is_matching)
         searches = [(liked + examples, hits)]
     if html:
         from ..web.page import search_page
 
-        write_page(html, search_page(folder, searches, not no_match))
+        write_page(html, search_page(folder, searches, is_matching, text))
 
 
 @main.command()

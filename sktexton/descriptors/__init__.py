@@ -7,13 +7,21 @@ from .glcm import GLCMTransformer
 from .iif import IIFWeighter
 from .mtcd import MTCDTransformer
 from .mth import MTHTransformer
-from .pretrained import ModelError, PretrainedEmbedding, revision_of
+from .pretrained import (
+    SIGLIP,
+    ModelError,
+    PretrainedEmbedding,
+    knows_words,
+    revision_of,
+    text_network,
+)
 from .projection import NeighborProjection
 from .tcm import TCMTransformer
 from .texton_counter import TextonCounter
 from .tfiif import TFIIFTransformer
 
 __all__ = [
+    "SIGLIP",
     "ColorHistogram",
     "GLCMTransformer",
     "IIFWeighter",
@@ -28,5 +36,7 @@ __all__ = [
     "TFIIFTransformer",
     "TextonCounter",
     "TextonEmbedding",
+    "knows_words",
     "revision_of",
+    "text_network",
 ]

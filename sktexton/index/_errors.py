@@ -3,6 +3,7 @@
 import sqlite3
 from pathlib import Path
 
+DEFAULT_NAME = ".sktexton.db"
 CANNOT_LOCK = "If it is on a network share, keep it on this machine with --index FILE."
 
 
@@ -57,6 +58,14 @@ def busy(file: Path) -> IndexBusyError:
         f"Another process is updating the index {str(file)!r}, or else it cannot be locked. "
         + CANNOT_LOCK
     )
+
+
+def no_words(method: str, folder: Path | None, file: Path) -> ValueError:
+    advice = 'Add its images to a new store with method="siglip".'
+    if folder is not None:
+        elsewhere = "" if file == folder / DEFAULT_NAME else f' --index "{file}"'
+        advice = f'To switch, run: sktexton index "{folder}"{elsewhere} --method siglip'
+    return ValueError(f"This index uses {method}, which knows no words. {advice}")
 
 
 def damaged(file: Path, cause: str) -> IndexFileError:

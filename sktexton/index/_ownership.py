@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..images import Listing, list_images
-from ._errors import IndexFileError, damaged
+from ._errors import DEFAULT_NAME, IndexFileError, damaged
 from .storage import files
 from .storage.files import Entry, State
 from .storage.store import Store
-
-DEFAULT_NAME = ".sktexton.db"
 
 
 def path_in(folder: Path, name: str, index_file: Path) -> Path:

@@ -7,6 +7,7 @@ import copy
 import json
 import os
 from collections.abc import Callable, Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ from ..descriptors import (
     TCMTransformer,
     TextonEmbedding,
     TFIIFTransformer,
+    knows_words,
     revision_of,
+    text_network,
 )
 from ..images import ImageError, Picture
 from ..pipelines import METHODS, working_area
@@ -62,6 +65,11 @@ class Recipe:
     @property
     def has_model(self) -> bool:
         return self.record.revision is not None
+
+    @cached_property
+    def knows_words(self) -> bool:
+        model = _model_of(self.descriptor)
+        return model is not None and knows_words(model, self.record.revision)
 
     @property
     def graph_helps(self) -> bool:
@@ -110,6 +118,14 @@ class Recipe:
 
     def features(self, descriptions: np.ndarray, view: str) -> np.ndarray:
         """Return what the view's adaptation takes."""
+        return descriptions
+
+    def describe_text(self, text: str) -> np.ndarray:
+        device = getattr(self.descriptor, "device", None)
+        return text_network(self.descriptor.model, self.record.revision, device).describe(text)
+
+    def network_vectors(self, descriptions: np.ndarray) -> np.ndarray:
+        """Return what compares with `describe_text`."""
         return descriptions
 
     def adapter(self) -> Any:
@@ -161,6 +177,9 @@ class EmbeddingRecipe(Recipe):
 
     def features(self, descriptions: np.ndarray, view: str) -> np.ndarray:
         return self.descriptor.decode(descriptions, self.sees_color and view == COLOR)
+
+    def network_vectors(self, descriptions: np.ndarray) -> np.ndarray:
+        return self.descriptor.decode_network(descriptions)
 
     def adapter(self) -> Any:
         return self.descriptor.new_adaptation() if self.descriptor.adapt else None
@@ -319,6 +338,8 @@ def _new_record(descriptor: Any, method: str | None, metric: str) -> Record:
     parameters = {
         k: v for k, v in descriptor.get_params().items() if k.split("__")[-1] not in UNRECORDED
     }
+    if cls is PretrainedEmbedding:  # Nor does this, and another machine may lack it.
+        del parameters["device"]
     if cls not in RECIPES and cls.fit is not ImageTransformer.fit:
         parameters["fitted"] = joblib.hash(
             {k: v for k, v in vars(descriptor).items() if k[-1] == "_"}

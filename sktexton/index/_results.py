@@ -19,7 +19,8 @@ class Hit:
     path : Path or None
         It starts with the index's folder. A store with no folder has none.
     distance : float
-        How unlike the query it looks. After re-ranking, it need not rise with rank.
+        How unlike the query it looks, or for words, 1 less their cosine with it. After re-ranking,
+        it need not rise with rank.
     id : str
         The id that it was added by, or its path relative to the folder.
     match : Match or None
@@ -129,6 +130,8 @@ class Status:
         and a store's must be added again.
     can_ignore_color : bool
         Whether `search` takes ``color=False``.
+    knows_words : bool
+        Whether it takes ``text``.
     """
 
     method: str | None = None
@@ -138,6 +141,7 @@ class Status:
     unmatchable: int = 0
     damaged: tuple[str, ...] = ()
     can_ignore_color: bool = False
+    knows_words: bool = False
 
     def caveat(self, match: bool = True) -> str:
         """Return a sentence on what an answer leaves out, or "" if it is complete."""
@@ -157,9 +161,13 @@ class Hits(list[Hit]):
     ----------
     caveat : str
         What this very answer leaves out, or "" if it is complete.
+    nothing_fits : bool
+        Whether no image that passes the filter seems to show the ``text``, so that the hits are
+        merely the nearest. Only the model of "siglip" tells, and only of a search with no picture.
     """
 
     caveat = ""
+    nothing_fits = False
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,9 @@ class View:
     def vectors_of(self, store: Store, ids: np.ndarray) -> np.ndarray:
         return self._gathered(store, ids, self.project)
 
+    def network_vectors_of(self, store: Store, ids: np.ndarray) -> np.ndarray:
+        return self._gathered(store, ids, self.recipe.network_vectors)
+
     def project(self, descriptions: np.ndarray) -> np.ndarray:
         features = self.recipe.features(descriptions, self.name)
         with config_context(transform_output="default"):

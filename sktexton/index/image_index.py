@@ -2,15 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager, suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._progress import Progress
-from .._validation import check_flag, check_integer, check_n_jobs
+from .._validation import check_flag, check_n_jobs
 from ..images import as_image_list, is_image_name
 from ._errors import (
     DamagedDataError,
@@ -19,6 +20,7 @@ from ._errors import (
     OutdatedError,
     PartialIndexWarning,
     ReadOnlyError,
+    no_words,
 )
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
 from ._recipe import Choice, Method
@@ -30,7 +32,8 @@ from .searching.duplicates import Content, contents_of, held_already, sets_among
 from .searching.groups import groups_of
 from .searching.listing import listed
 from .searching.queries import Box
-from .searching.search import Request, Search
+from .searching.request import Request, check_where
+from .searching.search import Search
 from .searching.snapshot import Snapshot
 from .searching.tags import tag_picture, tag_stored, unlabelled
 from .storage.arrays import COLOR, PATTERN
@@ -43,6 +46,22 @@ from .updating.writer import Writer
 
 T = TypeVar("T")
 N_TRIES = 3  # Of a search that a writer overtakes.
+
+
+def _mending(answer: Callable[..., T]) -> Callable[..., T]:
+    """If a method finds the index damaged or outdated, mend that, and call the method again."""
+
+    @wraps(answer)
+    def mended(index: "ImageIndex", *arguments: Any, **options: Any) -> T:
+        try:
+            return answer(index, *arguments, **options)
+        except DamagedDataError:
+            index._repair()
+        except OutdatedError:
+            index._describe_again()
+        return answer(index, *arguments, **options)
+
+    return mended
 
 
 class ImageIndex:
@@ -237,9 +256,10 @@ class ImageIndex:
 
     def search(
         self,
-        like: Any,
+        like: Any = None,
         n_neighbors: int = 12,
         *,
+        text: str | None = None,
         unlike: Any = None,
         box: Box | None = None,
         color: bool = True,
@@ -252,12 +272,15 @@ class ImageIndex:
 
         Parameters
         ----------
-        like : list of paths, bytes, binary files, PIL images, arrays or hits
+        like : list of paths, bytes, binary files, PIL images, arrays or hits, default=None
             Look-alikes are like all of them, and a match is of any one.
             Files of the folder are left out of the hits, but their copies are not.
             A `Hit` of an earlier search is feedback: it steers the look-alikes, is not matched,
             and does not come back.
         n_neighbors : int, default=12
+        text : str, default=None
+            Words for what the hits should show, alone or to steer the look-alikes. It needs the
+            method "siglip", or another with a CLIP or a SigLIP.
         unlike : list of images or hits, default=None
             Images to move away from. What shows the very same thing as one is no longer a match.
         box : (left, top, right, bottom), default=None
@@ -287,42 +310,15 @@ class ImageIndex:
         PartialIndexWarning
             If some files are not yet read, or are out of reach.
         """
-        check_integer(n_neighbors, "n_neighbors", 1)
-        check_flag(color, "color")
-        check_flag(match, "match")
-        like = as_image_list(like)
-        if box is not None and isinstance(like[0], Hit | Item):
-            raise ValueError("A box needs the picture itself, not a hit.")
-        unlike = as_image_list(unlike) if unlike is not None and len(unlike) else []
-        _check_where(where)
-        view = COLOR if color else PATTERN
-        request = Request(like, unlike, int(n_neighbors), box, match, where, per, labels)
-        needs_table = bool(self.table or where) or per is not None or labels is not None
-
-        def search(store: Store, snapshot: Snapshot) -> tuple[Hits, bool]:
-            caveat = snapshot.status.caveat(match)
-            try:
-                attributes = self._attributes(store, snapshot)
-            except (OSError, ValueError) as error:  # It may be half edited, or on another drive.
-                if needs_table:
-                    raise
-                attributes = snapshot.attributes(self._root is not None, None)
-                caveat = f"{caveat} This answer is partial: it has no attributes. {error}".strip()
-            search = Search(store, snapshot, view, attributes, self._root, self._path)
-            hits = search.hits(request)
-            hits.caveat = f"{caveat} {hits.caveat}".strip()
-            return hits, search.is_overtaken
-
+        like, unlike = _as_examples(like), _as_examples(unlike)
+        request = Request(like, unlike, n_neighbors, box, color, match, where, per, labels, text)
         try:
-            for _ in range(N_TRIES):
-                hits, is_overtaken = self._answer(search, view, match, describes=True)
-                if not is_overtaken:
-                    break
+            hits = self._search(request)
         except EmptyIndexError:
             if self._root is not None:
                 raise
             hits = Hits()
-            hits.caveat = self.status().caveat(match)
+            hits.caveat = self.status().caveat(request.match)
         _warn(hits.caveat)
         return hits
 
@@ -346,19 +342,16 @@ class ImageIndex:
         hits : Hits
             Their distances are 0.
         """
-        _check_where(where)
-
-        def select(store: Store, snapshot: Snapshot) -> Hits:
-            hits = listed(self._attributes(store, snapshot), where, per, containing, self._path)
-            hits.caveat = f"{snapshot.status.caveat(match=False)} {hits.caveat}".strip()
-            return hits
-
+        check_where(where)
         try:
-            hits = self._answer(select, None)
+            with self._ready() as (store, snapshot):
+                attributes = self._attributes(store, snapshot)
         except EmptyIndexError:
             if self._root is not None:
                 raise
             return Hits()
+        hits = listed(attributes, where, per, containing, self._path)
+        hits.caveat = f"{snapshot.status.caveat(match=False)} {hits.caveat}".strip()
         _warn(hits.caveat)
         return hits
 
@@ -379,40 +372,20 @@ class ImageIndex:
         tags : list of Tag
             Each is of a picture's main subject. A `label` is None unless it is probable.
         """
-
-        def tag_all(store: Store, snapshot: Snapshot) -> list[Tag]:
-            attributes = self._attributes(store, snapshot)
-            search = Search(store, snapshot, COLOR, attributes, self._root, self._path)
-            _warn(snapshot.status.caveat(), stacklevel=6)
-            asked = unlabelled(search, column) if sources is None else sources
-            progress = Progress(
-                asked, desc="Tagging", unit="image", leave=False, disable=not self.verbose
-            )
-            if sources is None:
-                return [tag_stored(search, name, column) for name in progress]
-            return [
-                tag_picture(search, source, column, None if i else box)
-                for i, source in enumerate(progress)
-            ]
-
         sources = None if images is None else as_image_list(images)
         if box is not None and (sources is None or isinstance(sources[0], Hit | Item)):
             raise ValueError("A box needs the picture itself.")
-        return self._answer(tag_all, COLOR, match=True, describes=True)
+        return self._tag(sources, column, box)
 
     def attributes(self, ids: Iterable[str]) -> list[dict[str, Any]]:
         """Return the attributes of some images, as their hits would have them."""
         names = by_id.as_ids(ids)
-        return self._answer(lambda *state: list(map(self._attributes(*state).of, names)), None)
+        return list(map(self._all_attributes().of, names))
 
     def columns(self) -> dict[str, list[Any]]:
         """Return each column of attributes, with its distinct values."""
-
-        def columns(store: Store, snapshot: Snapshot) -> dict[str, list[Any]]:
-            attributes = self._attributes(store, snapshot)
-            return {name: list(attributes.column(name).values) for name in attributes.headings}
-
-        return self._answer(columns, None)
+        attributes = self._all_attributes()
+        return {name: list(attributes.column(name).values) for name in attributes.headings}
 
     def duplicates(
         self, *, similar: bool = False, against: "ImageIndex | None" = None
@@ -465,14 +438,14 @@ class ImageIndex:
         groups : list of lists of paths, or of ids in a store with no folder
             The largest group is first, and in each the most typical image.
         """
-        snapshot = self._answer(lambda _, snapshot: snapshot, COLOR, describes=True)
+        snapshot = self._with_vectors(describes=True)
         _warn(snapshot.status.caveat(match=False))
         found = groups_of(snapshot, self.n_jobs)
         return [[self._path(name) or name for name in names] for names in found]
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the images' ids, or paths relative to the folder, sorted, and their vectors."""
-        snapshot = self._answer(lambda _, snapshot: snapshot, COLOR)
+        snapshot = self._with_vectors(describes=False)
         if snapshot.recipe.is_outdated:
             _warn("These are the vectors of an earlier sktexton, until an update completes.")
         _warn(snapshot.status.caveat(match=False))
@@ -484,6 +457,52 @@ class ImageIndex:
         """Tell how many images can be searched, and how many cannot yet."""
         with self._file.reading() as store:
             return self._current(store).status
+
+    @_mending
+    def _search(self, request: Request) -> Hits:
+        view = COLOR if request.color else PATTERN
+        for _ in range(N_TRIES):
+            with self._ready(view, request.match, bool(request.text)) as (store, snapshot):
+                caveats = [snapshot.status.caveat(request.match)]
+                try:
+                    attributes = self._attributes(store, snapshot)
+                except (OSError, ValueError) as error:  # It may be half edited, or out of reach.
+                    if self.table or request.needs_table:
+                        raise
+                    attributes = snapshot.attributes(self._root is not None, None)
+                    caveats.append(f"This answer is partial: it has no attributes. {error}")
+                search = Search(store, snapshot, view, attributes, self._root, self._path)
+                hits = search.hits(request)
+            if not search.is_overtaken:
+                break
+        hits.caveat = " ".join(filter(None, [*caveats, hits.caveat]))
+        return hits
+
+    @_mending
+    def _tag(self, sources: list[Any] | None, column: str, box: Box | None) -> list[Tag]:
+        with self._ready(COLOR, match=True) as (store, snapshot):
+            attributes = self._attributes(store, snapshot)
+            search = Search(store, snapshot, COLOR, attributes, self._root, self._path)
+            _warn(snapshot.status.caveat(), stacklevel=5)
+            asked = unlabelled(search, column) if sources is None else sources
+            progress = Progress(
+                asked, desc="Tagging", unit="image", leave=False, disable=not self.verbose
+            )
+            if sources is None:
+                return [tag_stored(search, name, column) for name in progress]
+            return [
+                tag_picture(search, source, column, None if i else box)
+                for i, source in enumerate(progress)
+            ]
+
+    @_mending
+    def _with_vectors(self, describes: bool) -> Snapshot:
+        with self._ready(COLOR, describes=describes) as (_, snapshot):
+            return snapshot
+
+    def _all_attributes(self) -> Attributes:
+        with self._ready() as (store, snapshot):
+            return self._attributes(store, snapshot)
 
     def _path(self, name: str) -> Path | None:
         folder = self.folder
@@ -500,7 +519,7 @@ class ImageIndex:
     def _named_by_table(self) -> list[Path]:
         if (root := self._root) is None:
             return []
-        return [root / name for name in self._answer(self._attributes, None).linked]
+        return [root / name for name in self._all_attributes().linked]
 
     @contextmanager
     def _writing_by_id(self) -> Iterator[Store]:
@@ -529,49 +548,44 @@ class ImageIndex:
             snapshot = self._snapshot = Snapshot(store, self._choice, self.n_jobs)
         return snapshot
 
-    def _answer(
+    @contextmanager
+    def _ready(
         self,
-        answer: Callable[[Store, Snapshot], T],
-        view: str | None,
+        view: str | None = None,
         match: bool = False,
-        describes: bool = False,
-    ) -> T:
-        """Answer from one state of the index, once it is fit for that."""
+        words: bool = False,
+        describes: bool = True,
+    ) -> Iterator[tuple[Store, Snapshot]]:
+        """Open one state of the index, with all in memory that an answer needs."""
+        with self._file.opened() as store:
+            with transaction(store):
+                snapshot = self._current(store)
+                if snapshot.status.method is not None:
+                    self._choice.check_same(snapshot.recipe.record, store.file, with_name=False)
+                    if view and describes:
+                        snapshot.recipe.require(store.file)
+                    if words and not snapshot.status.knows_words:
+                        raise no_words(snapshot.recipe.name, *self._given)
+                snapshot.load(store, view, match, words)
+            yield store, snapshot
 
-        def attempt(is_damaged: bool = False) -> T:
-            with self._file.opened() as store:
-                with transaction(store):
-                    snapshot = self._current(store)
-                    snapshot.is_damaged |= is_damaged
-                    if snapshot.status.method is not None:
-                        self._choice.check_same(snapshot.recipe.record, store.file, with_name=False)
-                        if describes:
-                            snapshot.recipe.require(store.file)
-                    snapshot.load(store, view, match)
-                return answer(store, snapshot)
+    def _repair(self) -> None:
+        with self._file.mending() as store:
+            Writer(store, self._current(store).recipe, self.n_jobs).repair()
+            store.commit()
 
-        try:
-            return attempt()
-        except DamagedDataError:
+    def _describe_again(self) -> None:
+        """Bring a folder's descriptions to this version, if its files and its index allow."""
+        if self._root is not None and self._root.is_dir():
             with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as store:
-                Writer(store, self._current(store).recipe, self.n_jobs).repair()
-                store.commit()
-                return attempt()
-            return attempt(is_damaged=True)
-        except OutdatedError:
-            if self._root is None or not self._root.is_dir():
-                raise
-            with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as store:
-                update = Update(
-                    store, self._root, store.get("exclude", []), False, self.n_jobs, self.verbose
-                )
+                exclude = store.get("exclude", [])
+                update = Update(store, self._root, exclude, False, self.n_jobs, self.verbose)
                 update.run(self._choice, only_known=True)
-            return attempt()
 
 
-def _check_where(where: Any) -> None:
-    if not isinstance(where, Mapping | None):
-        raise ValueError(f"where must be a dict from columns to values; got {where!r}.")
+def _as_examples(images: Any) -> list[Any]:
+    is_empty = images is None or (isinstance(images, Sized) and not len(images))
+    return [] if is_empty else as_image_list(images)
 
 
 def _as_given(given: Any, absolute: Path) -> Path:

@@ -14,6 +14,7 @@ from ..retrieval import LabelReRanker, Retriever, rank_like
 from .candidates import Candidates, Stored
 from .confidence import LIKELY_CONFIDENCE
 from .geometry import Match, number_things
+from .orders import ByLook, ByWords, Order
 from .query import MatchQuery
 from .scope import Scope
 
@@ -76,10 +77,12 @@ class Engine:
         scope: Scope,
         color: bool = True,
         rejected: Iterable[MatchQuery] = (),
+        cosines: np.ndarray | None = None,
     ) -> list[Result]:
         """Rank by the look of some vectors, and by the evidence for any of the queries.
 
         What matches a ``rejected`` picture loses its evidence. They are read only if there is any.
+        ``cosines`` are those of some words with each row, and then ``liked`` may be empty.
         """
         found = []
         for query in queries:
@@ -98,7 +101,10 @@ class Engine:
             )
             found.append(candidates)
         n_alike = max(n_hits, N_RANKED) if queries or scope.groups is not None else n_hits
-        alike = self._look_alikes(liked, unliked, n_alike, scope.hidden)
+        order: Order = ByLook(self.ranker, self.retriever, self.unit, liked, unliked)
+        if cosines is not None:
+            order = ByWords(cosines, self.retriever, self.unit, liked, unliked)
+        alike = order.first(n_alike, scope.hidden)
         if not alike:
             return []
         if len(unliked) and found:
@@ -106,8 +112,8 @@ class Engine:
         if scope.labels is not None:
             alike = self._by_labels(liked, unliked, n_alike, scope) or alike
         if scope.groups is not None:
-            alike = self._with_more_groups(alike, liked, unliked, n_hits, scope)
-        return self._blend(liked.mean(axis=0, keepdims=True), alike, found, n_hits, scope)
+            alike = _with_more_groups(alike, order, n_hits, scope)
+        return self._blend(order, alike, found, n_hits, scope)
 
     def _start(self, query: MatchQuery, scope: Scope, color: bool) -> Candidates:
         assert self.stored is not None
@@ -130,13 +136,6 @@ class Engine:
         vector = self._best_turn(query, vector, scope)
         candidates.verify_with_tilts(nearest(vector))
         return candidates, vector
-
-    def _look_alikes(
-        self, liked: np.ndarray, unliked: np.ndarray, n: int, hidden: np.ndarray
-    ) -> dict[int, float]:
-        """Return the first rows by look, in order, with their distances."""
-        distances, rows = rank_like(self.ranker, liked, unliked, n, hidden)
-        return dict(zip(rows[0].tolist(), distances[0].tolist(), strict=True))
 
     def _best_turn(self, query: MatchQuery, upright: np.ndarray, scope: Scope) -> np.ndarray:
         """Return the vector of the query at the turn that suits the stored images best."""
@@ -161,20 +160,6 @@ class Engine:
         ranker.fit(self.retriever.vectors_[rows], scope.labels[rows])
         distances, order = rank_like(ranker, liked, unliked, n, ())
         return dict(zip(rows[order[0]].tolist(), distances[0].tolist(), strict=True))
-
-    def _with_more_groups(
-        self, alike: dict[int, float], liked: Any, unliked: Any, n_groups: int, scope: Scope
-    ) -> dict[int, float]:
-        """Search again without the groups that were found, until there are enough."""
-        assert scope.groups is not None
-        while len(seen := np.unique(scope.groups[list(alike)])) < n_groups:
-            is_hidden = np.isin(scope.groups, seen)
-            is_hidden[scope.hidden] = True
-            more = self._look_alikes(liked, unliked, 10 * N_RANKED, np.flatnonzero(is_hidden))
-            if not more:
-                break
-            alike = alike | more
-        return alike
 
     def _hold_back(
         self,
@@ -208,7 +193,7 @@ class Engine:
 
     def _blend(
         self,
-        vector: np.ndarray,
+        order: Order,
         alike: dict[int, float],
         found: list[Candidates],
         n_hits: int,
@@ -226,14 +211,13 @@ class Engine:
 
         distances = dict(alike)
         if others := [row for row in [*strengths, *matched_by] if row not in alike]:
-            measured = self.retriever.distances_to(vector, others).tolist()
-            distances.update(zip(others, measured, strict=True))
+            distances.update(zip(others, order.distances_of(others).tolist(), strict=True))
         # Look-alikes take their distances in order, so a re-ranker's order holds without evidence.
         by_look = distances | dict(zip(alike, sorted(alike.values()), strict=True))
         evidence, scores = {}, {}
         for row, distance in by_look.items():
             evidence[row] = math.log(max(strengths.get(row, 0) / CHANCE_STRENGTH, 1))
-            scores[row] = evidence[row] - LOOK_WEIGHT * distance / self.unit
+            scores[row] = evidence[row] - LOOK_WEIGHT * distance / order.unit
 
         rows = _best_first(scores, matched_by)
         if scope.groups is not None:
@@ -248,6 +232,20 @@ class Engine:
             )
             for row in rows[:n_hits]
         ]
+
+
+def _with_more_groups(
+    alike: dict[int, float], order: Order, n_groups: int, scope: Scope
+) -> dict[int, float]:
+    """Search again without the groups that were found, until there are enough."""
+    assert scope.groups is not None
+    while len(seen := np.unique(scope.groups[list(alike)])) < n_groups:
+        is_hidden = np.isin(scope.groups, seen)
+        is_hidden[scope.hidden] = True
+        if not (more := order.first(10 * N_RANKED, np.flatnonzero(is_hidden))):
+            break
+        alike = alike | more
+    return alike
 
 
 def _best_first(scores: dict[int, float], matches: Container[int]) -> list[int]:

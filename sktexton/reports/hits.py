@@ -19,6 +19,8 @@ HEADINGS = {
 CSV_COLUMNS = "rank", "path", "distance", "id", "match", "n_points", "likely", "confidence"
 MAX_SHOWN = 80  # Characters of a value on a terminal. A shop's descriptions are long.
 WORTH_TELLING = 0.2  # A lower confidence is not shown.
+BY_WORDS = "Nearest to the words"
+NOTHING_FITS = "Nothing seems to fit those words. These pictures are only the nearest."
 NO_MATCH = "No match", "No picture was found to show the very same thing."
 
 

@@ -12,8 +12,10 @@ import jinja2
 from ..images import ImageError, ImageSource
 from ..index import DuplicateSet, Hit, Hits, Match
 from ..reports import (
+    BY_WORDS,
     HEADINGS,
     NO_MATCH,
+    NOTHING_FITS,
     count,
     file_fact,
     hit_fact,
@@ -47,7 +49,10 @@ def inline_card(
 
 
 def search_page(
-    folder: Path, searches: list[tuple[list[tuple[str, Any, str]], Hits]], is_matching: bool
+    folder: Path,
+    searches: list[tuple[list[tuple[str, Any, str]], Hits]],
+    is_matching: bool,
+    text: str | None,
 ) -> str:
     """Each search is its examples, as their names, images and labels, and its hits."""
     sections: list[Section] = []
@@ -58,24 +63,28 @@ def search_page(
             break
         queries = [inline_card(image, Path(name).name, label) for name, image, label in examples]
         sections += hit_sections(queries, hits, is_matching)
-    return render(f"Search of {folder.resolve().name}", sections, searches[0][1].caveat)
+    title, first = f"Search of {folder.resolve().name}", searches[0][1]
+    note = f"{NOTHING_FITS * first.nothing_fits} {first.caveat}".strip()
+    return render(f"{title} for \u201c{text}\u201d" if text else title, sections, note)
 
 
 def hit_sections(queries: list[Card], hits: list[Hit], is_matching: bool) -> list[Section]:
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
     things: dict[str, int] = {}
     # An outline is in the pixels of one whole picture.
-    if queries[0].label in ("", "Like") and all(each.label == "Unlike" for each in queries[1:]):
+    if [each.label for each in queries if each.label != "Unlike"] in ([""], ["Like"]):
         queries[0], things = with_things(queries[0], hits)
     for hit in hits:
         card = inline_card(str(hit.path), hit.id, str(hit.rank), hit_fact(hit), hit.match)
         card = replace(card, attributes=hit.attributes, thing=things.get(hit.id, 0))
         cards[verdict_of(hit)].append(card)
-    sections = [Section("Query" if len(queries) == 1 else "Queries", queries)]
+    sections = [Section("Query" if len(queries) == 1 else "Queries", queries)] * bool(queries)
     if is_matching and not (cards["match"] or cards["likely"]):
         sections.append(Section(NO_MATCH[0], [], NO_MATCH[1]))
+    is_by_words = all(each.label == "Unlike" for each in queries)
+    headings = {"alike": (BY_WORDS, "")} if is_by_words else HEADINGS
     sections += [
-        Section(title, cards[key], note) for key, (title, note) in HEADINGS.items() if cards[key]
+        Section(title, cards[key], note) for key, (title, note) in headings.items() if cards[key]
     ]
     if not hits:
         sections.append(Section("Look-alikes", [], "No other picture was found."))

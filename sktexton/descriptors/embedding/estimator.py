@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._validation import check_flag, check_integer, check_seed
 from ...images import MAX_PIXELS, ImageSource, Picture, as_image_list, open_picture
 from .._base import ImageTransformer
-from ..pretrained import check_model, load_network, revision_of
+from ..pretrained import check_model, picture_network, revision_of
 from ..projection import NeighborProjection
 from .description import MIN_SIDE, N_CODES, N_PIXELS, SCALES, encode, to_vectors, version
 
@@ -47,7 +47,8 @@ class TextonEmbedding(ImageTransformer):
         much, and ranks upright photos less well.
     model : str, path or None, default=None
         A network, as `PretrainedEmbedding` takes it, whose vector is put beside the description.
-        The method "hybrid" is this, with "facebook/dinov2-small". ``color=False`` leaves it out.
+        The method "hybrid" is this, with "facebook/dinov2-small", and "siglip" with
+        "google/siglip2-base-patch16-224". ``color=False`` leaves it out.
     random_state : int, RandomState or None, default=0
         Seeds the projection. The same seed gives the same vectors for any `n_jobs`.
     n_pixels : int, default=16960
@@ -172,7 +173,7 @@ class TextonEmbedding(ImageTransformer):
         codes = encode(picture, self.n_pixels, self.scales, self.upright)
         if self.model is None:
             return codes
-        vector = load_network(self.model, self.revision_).describe(picture)
+        vector = picture_network(self.model, self.revision_).describe(picture)
         return np.append(codes, np.rint(127 * vector / abs(vector).max()).astype(np.int8))
 
     def decode(self, codes: np.ndarray, color: bool) -> np.ndarray:
@@ -180,12 +181,16 @@ class TextonEmbedding(ImageTransformer):
         textons = to_vectors(codes[:, :N_CODES], color)
         if self.model is None or not color:
             return textons
-        network = NETWORK_WEIGHT * normalize(codes[:, N_CODES:].astype(np.float32))
+        network = NETWORK_WEIGHT * self.decode_network(codes)
         return normalize(np.hstack([textons, network]), copy=False)
+
+    def decode_network(self, codes: np.ndarray) -> np.ndarray:
+        """Return the network's own unit vectors from those rows. Words compare with these."""
+        return normalize(codes[:, N_CODES:].astype(np.float32))
 
     def n_codes(self) -> int:
         """Return the number of those bytes."""
-        return N_CODES + (load_network(self.model, self.revision_).width if self.model else 0)
+        return N_CODES + (picture_network(self.model, self.revision_).width if self.model else 0)
 
     def new_adaptation(self) -> NeighborProjection:
         """Return the projection that `fit` would learn, unfitted."""

@@ -22,7 +22,6 @@ class Query:
     path: str | None  # Only a query that is given by its path can be a stored file.
     digest: bytes
     matching: MatchQuery | None
-    is_liked: bool = True
 
 
 def read_query(

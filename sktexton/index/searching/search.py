@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...descriptors import SIGLIP
 from ...images import ImageError, open_picture
 from ...matching import LIKELY_CONFIDENCE, Engine, Features, MatchQuery, Result, Stored, turns_for
 from .._results import Hit, Hits, Item
@@ -16,28 +16,23 @@ from ..storage import features, files, images
 from ..storage.arrays import COLOR, PATTERN
 from ..storage.connection import transaction
 from ..storage.store import Store
-from .attributes import Attributes, Passing, Where
-from .queries import Box, OwnFiles, Query, read_query
+from .attributes import Attributes, Passing
+from .queries import OwnFiles, Query, read_query
+from .request import Request
 from .selection import Selection
 from .snapshot import Snapshot
 
-
-@dataclass
-class Request:
-    like: list[Any]
-    unlike: list[Any]
-    n_hits: int
-    box: Box | None = None
-    match: bool = True
-    where: Where | None = None
-    per: str | None = None
-    labels: str | None = None
+# With the model of "siglip", a subject is taken to be absent if no cosine reaches this. Tuned on
+# the class names of Wang and DTD-10.
+FITTING_COSINE = 0.08
 
 
 class Examples(NamedTuple):
-    queries: list[Query]  # Of those that are pictures.
+    wanted: list[Query]  # Of those that are pictures.
+    unwanted: list[Query]
     vectors: list[np.ndarray]  # Of all of them, the wanted first.
     rows: set[int]  # Of those that are hits.
+    cosines: np.ndarray | None  # Of any words, with each stored image.
 
 
 class Search:
@@ -58,32 +53,25 @@ class Search:
 
     def hits(self, request: Request) -> Hits:
         passing, hits = self.attributes.passing(request.where), Hits()
-        hits.caveat = passing.caveat
-        for file, found in self.ranked(request, self.read(request), passing):
-            name = self.attributes.names[file]
-            place = len(hits) + 1, self.path_of(name), found.distance, name
+        examples = self.read(request)
+        for rank, (file, found) in enumerate(self.ranked(request, examples, passing), 1):
+            name, attributes = self.attributes.names[file], self.attributes.shown(file, passing)
             is_likely = not found.match and found.confidence >= LIKELY_CONFIDENCE
-            hits.append(
-                Hit(
-                    *place,
-                    found.match,
-                    is_likely,
-                    self.attributes.shown(file, passing),
-                    found.confidence,
-                )
-            )
+            verdict = found.match, is_likely, attributes, found.confidence
+            hits.append(Hit(rank, self.path_of(name), found.distance, name, *verdict))
+        hits.caveat = passing.caveat
+        hits.nothing_fits = bool(hits) and self._nothing_fits(examples, passing)
         return hits
 
     def ranked(
         self, request: Request, examples: Examples, passing: Passing
     ) -> list[tuple[int, Result]]:
         """Return the hits among the files that pass, each with its position in the attributes."""
-        loaded, (queries, vectors, marked) = self.loaded, examples
-        own = OwnFiles(self.folder, queries)
+        loaded, (wanted, unwanted, vectors, marked, cosines) = self.loaded, examples
+        own = OwnFiles(self.folder, wanted + unwanted)
         selection = Selection(
             self.attributes, self.snapshot.file_images, loaded.rows.images, passing, request.per
         )
-        wanted = [query for query in queries if query.is_liked]
         left_out = self._own_rows(OwnFiles(self.folder, wanted))
         marked = (marked | self._own_rows(own)) - left_out
         scope = selection.scope(sorted(left_out), sorted(marked), request.labels)
@@ -97,29 +85,36 @@ class Search:
             self._rows_with,
             turns_for(self.snapshot.recipe.has_model),
         )
-        liked, unliked = np.split(np.array(vectors), [len(request.like)])
-        asked = [query.matching for query in queries if query.matching and request.match]
+        liked, unliked = np.split(
+            np.reshape(vectors, (-1, loaded.rows.vectors.shape[1])), [len(request.like)]
+        )
+        asked = [query.matching for query in wanted if query.matching and request.match]
         rejected = self._match_queries(request.unlike)
-        results = engine.search(liked, unliked, asked, request.n_hits, scope, self.color, rejected)
+        options = request.n_hits, scope, self.color, rejected, cosines
+        results = engine.search(liked, unliked, asked, *options)
         return list(islice(selection.files(results, own), request.n_hits))
 
     def read(self, request: Request) -> Examples:
         # The engine takes the first vector for that of the first picture.
         like = sorted(request.like, key=lambda source: isinstance(source, Hit | Item))
-        queries: list[Query] = []
-        vectors, rows = [], set()
-        for is_liked, sources in ((True, like), (False, request.unlike)):
+        wanted: list[Query] = []
+        unwanted: list[Query] = []
+        recipe, vectors, rows = self.snapshot.recipe, [], set()
+        for queries, sources in ((wanted, like), (unwanted, request.unlike)):
             for i, source in enumerate(sources):
                 if isinstance(source, Hit | Item):
                     rows.add(row := self._row_named(source.id))
                     vectors.append(self.loaded.rows.vectors[row])
                 else:
-                    box = request.box if is_liked and i == 0 else None
-                    match = request.match and is_liked
-                    queries.append(read_query(self.snapshot.recipe, source, i, box, match))
-                    queries[-1].is_liked = is_liked
+                    box = request.box if queries is wanted and i == 0 else None
+                    match = request.match and queries is wanted
+                    queries.append(read_query(recipe, source, i, box, match))
                     vectors.append(self.loaded.view.project(queries[-1].description[None])[0])
-        return Examples(queries, vectors, rows)
+        cosines = None
+        if request.text:  # With no BLAS, whose threads would spin against PyTorch's.
+            words = recipe.describe_text(request.text)
+            cosines = np.einsum("ij,j->i", np.asarray(self.loaded.network_vectors), words)
+        return Examples(wanted, unwanted, vectors, rows, cosines)
 
     def fixed_distances(self, examples: Examples, hits: list[Result]) -> np.ndarray:
         """Return a row of distances to some hits: for one example, and then for each of those hits.
@@ -136,9 +131,18 @@ class Search:
         ids = loaded.rows.images[[*examples.rows, *(hit.row for hit in hits)]]
         with transaction(self.store):
             stored = images.descriptions(self.store, loaded.view.descriptor, recipe.record, ids)
-        asked = [query.description for query in examples.queries]
+        asked = [query.description for query in examples.wanted]
         vectors = recipe.features(np.vstack([*asked, stored]), COLOR)
         return 1 - vectors @ vectors[1:].T
+
+    def _nothing_fits(self, examples: Examples, passing: Passing) -> bool:
+        """Each model has a scale of its own, and words beside a picture need not name a subject."""
+        is_measured = self.snapshot.recipe.record.parameters.get("model") == SIGLIP
+        if examples.cosines is None or examples.wanted or not is_measured:
+            return False
+        rows = self.loaded.rows.positions(self.snapshot.file_images)
+        rows = rows[rows >= 0 if passing.files is None else (rows >= 0) & passing.files]
+        return bool(examples.cosines[rows].max() < FITTING_COSINE)
 
     def _match_queries(self, sources: list[Any]) -> Iterator[MatchQuery]:
         """Read unwanted images, and the files of unwanted hits. A store has none of those."""
@@ -189,8 +193,7 @@ class Search:
         return self.path_of(names[0]) if names else None
 
     def _features(self, row: int) -> Features | None:
-        read = features.intact if self.snapshot.is_damaged else features.get
         with transaction(self.store):
-            found = read(self.store, int(self.loaded.rows.images[row]))
+            found = features.get(self.store, int(self.loaded.rows.images[row]))
             self.is_overtaken |= not found and self.store.get("revision") != self.snapshot.revision
         return found[0] if found else None

@@ -1,7 +1,7 @@
 """What searches keep in memory of one state of an index."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class LoadedView:
     rows: Rows
     is_linked: bool
     n_jobs: int | None
+    network_vectors: np.ndarray | None = None  # Read for the first search by words.
 
     @cached_property
     @config_context(assume_finite=True)
@@ -59,7 +60,6 @@ class Snapshot:
         self.revision, self.n_jobs = store.get("revision"), n_jobs
         self.views: dict[str, LoadedView] = {}
         self.inverted: InvertedFile | None = None
-        self.is_damaged = False  # The file is, and could not be repaired. This then does without.
         self._names: tuple[np.ndarray, list[bytes]] | None = None
         self._recipe: Recipe | None = None
         self._attributes: tuple[Any, Attributes] | None = None  # With the state of their source.
@@ -75,9 +75,12 @@ class Snapshot:
                 counts["pending"] = int(store.get("pending", 0))
             if len(records) > 1:  # They have only the description that is to replace this one.
                 counts["pending"], lacking = counts["pending"] + len(lacking), ()
-            can_ignore_color = PATTERN in self._recipe.views
             self.status = Status(
-                self._recipe.name, **counts, damaged=lacking, can_ignore_color=can_ignore_color
+                self._recipe.name,
+                **counts,
+                damaged=lacking,
+                can_ignore_color=PATTERN in self._recipe.views,
+                knows_words=self._recipe.knows_words,
             )
 
     @property
@@ -85,8 +88,8 @@ class Snapshot:
         assert self._recipe is not None
         return self._recipe
 
-    def load(self, store: Store, view: str | None, match: bool) -> None:
-        """Read the names, and a view and the inverted file if they are wanted."""
+    def load(self, store: Store, view: str | None, match: bool, words: bool = False) -> None:
+        """Read the names, and whichever else is wanted: a view, and what its searches need."""
         if not self.status.searchable:
             raise EmptyIndexError(self._why_empty(store))
         if self._names is None:
@@ -97,9 +100,11 @@ class Snapshot:
                 self.recipe.require(store.file)
                 raise ValueError(f"Ignoring colour needs the embedding, not {self.recipe.name}.")
             self.views[view] = self._load_view(store, View(self._descriptor, self.recipe, view))
+        if words and view is not None and (loaded := self.views[view]).network_vectors is None:
+            loaded.network_vectors = loaded.view.network_vectors_of(store, loaded.rows.images)
         if match and view is not None and self.inverted is None:
             rows = self.views[view].rows
-            stored = segments.invert_from(store, 0) if self.is_damaged else segments.load(store)
+            stored = segments.load(store)
             self.inverted = InvertedFile(
                 [(s, rows.positions(ids)) for s, ids in stored], len(rows.images)
             )
@@ -130,31 +135,12 @@ class Snapshot:
         return list(map(os.fsdecode, names[start:stop]))
 
     def _load_view(self, store: Store, view: View) -> LoadedView:
-        """Read a view. If it is damaged and cannot be repaired, make it again in memory."""
-        try:
-            summary = view.arrays(store).summary()
-            rows = view.arrays(store).rows(summary)
-            view.load_adapter(store)
-            if not len(rows.images):
-                raise DamagedDataError(f"The index {str(store.file)!r} has lost its vectors.")
-            return LoadedView(view, rows, not summary.n_unlinked, self.n_jobs)
-        except DamagedDataError:
-            if not self.is_damaged:
-                raise
-        self.recipe.require(store.file)
-        by_name = images.searchable(store, self._descriptor)
-        damaged = view.damaged(store, by_name)
-        names = {name for image in damaged for name in self.names_of(image)}
-        newly_lost = sorted(names.difference(self.status.damaged))
-        searchable = self.status.searchable - len(newly_lost)
-        all_lost = *self.status.damaged, *newly_lost
-        self.status = replace(self.status, searchable=searchable, damaged=all_lost)
-        if not searchable:
-            raise EmptyIndexError(self._why_empty(store))
-        ids, vectors, *_ = view.fit(store, by_name[~np.isin(by_name, damaged)])
-        return LoadedView(
-            view, Rows.unlinked(ids, vectors, view.wants_graph(len(ids))), False, self.n_jobs
-        )
+        summary = view.arrays(store).summary()
+        rows = view.arrays(store).rows(summary)
+        view.load_adapter(store)
+        if not len(rows.images):
+            raise DamagedDataError(f"The index {str(store.file)!r} has lost its vectors.")
+        return LoadedView(view, rows, not summary.n_unlinked, self.n_jobs)
 
     def _why_empty(self, store: Store) -> str:
         name, status = repr(str(store.file)), self.status

@@ -16,7 +16,8 @@ from ...images import ImageError
 from ...matching import MATCH_CONFIDENCE
 from .._results import Hit, Tag
 from .queries import Box
-from .search import Request, Search
+from .request import Request
+from .search import Search
 
 N_VALUES = 10  # That are voted on.
 VOTE_WIDTH = 0.12  # A value's vote falls to 1/e where its score is this much under the best.

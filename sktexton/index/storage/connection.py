@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from .._errors import (
@@ -31,7 +31,7 @@ if hasattr(os, "register_at_fork"):
 class IndexFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # A converted copy of an old file that cannot be written, and the state that it is of.
+        # A mended copy of a file that cannot be written, and the state that it is of.
         self._copy: tuple[tuple[int, int], tempfile.TemporaryDirectory[str]] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
@@ -52,7 +52,7 @@ class IndexFile:
         """Connect, for any number of `transaction`s that only read."""
         if not self.path.exists():
             raise _absent(self.path)
-        with _connected(self.path, self.path) as store:
+        with _connected(self._readable(), self.path) as store:
             with transaction(store):
                 version = _version(store)
             if version == 0:
@@ -60,7 +60,9 @@ class IndexFile:
             if version == FORMAT_VERSION:
                 yield store
                 return
-        with _connected(self._migrated(), self.path) as store:
+        with self.mending():  # To open it for writing converts it.
+            pass
+        with _connected(self._readable(), self.path) as store:
             yield store
 
     @contextmanager
@@ -68,24 +70,28 @@ class IndexFile:
         with self.opened() as store, transaction(store):
             yield store
 
-    def _migrated(self) -> Path:
-        """Convert the file, or else a temporary copy of it. Return the one to read."""
-        with _turns[self.path]:
-            status = self.path.stat()
-            state = status.st_size, status.st_mtime_ns
-            if self._copy and self._copy[0] == state:
-                return Path(self._copy[1].name, "copy.db")
+    @contextmanager
+    def mending(self) -> Iterator[Store]:
+        """Write to the file, or failing that to a temporary copy, which is then read instead."""
+        with _turns[self.path], ExitStack() as stack:
             try:
-                with self.writing():
-                    return self.path
+                store = stack.enter_context(self.writing())
             except (ReadOnlyError, IndexBusyError):
-                scratch = tempfile.TemporaryDirectory()
-            path = Path(scratch.name, "copy.db")
-            with _connected(self.path, self.path) as old, _connected(path, self.path) as new:
-                old.db.backup(new.db)
-            with _writing(path, self.path, 0):
+                state, scratch = self._state(), tempfile.TemporaryDirectory()
+                path = Path(scratch.name, "copy.db")
+                with _connected(self.path, self.path) as old, _connected(path, self.path) as new:
+                    old.db.backup(new.db)
+                store = stack.enter_context(_writing(path, self.path, 0))
                 self._copy = state, scratch
-            return path
+            yield store
+
+    def _readable(self) -> Path:
+        copy = self._copy
+        return Path(copy[1].name, "copy.db") if copy and copy[0] == self._state() else self.path
+
+    def _state(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
 
 
 @contextmanager

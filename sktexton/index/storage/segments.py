@@ -76,10 +76,10 @@ def load(store: Store) -> list[tuple[Segment, np.ndarray]]:
                 raise ValueError("a segment has the wrong length")
             found.append((segment, images))
             reached = last
-    return found + invert_from(store, reached)
+    return found + _invert_from(store, reached)
 
 
-def invert_from(store: Store, previous: int) -> list[tuple[Segment, np.ndarray]]:
+def _invert_from(store: Store, previous: int) -> list[tuple[Segment, np.ndarray]]:
     """Invert in memory all the features past a serial number."""
     serials = store.column("SELECT serial FROM features WHERE serial > ? ORDER BY serial", previous)
     ends = [previous, *serials[SEGMENT_IMAGES - 1 : -1 : SEGMENT_IMAGES], END]

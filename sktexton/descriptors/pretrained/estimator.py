@@ -1,0 +1,114 @@
+"""A pretrained network as a transformer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ...images import ImageSource, Picture, open_picture
+from .._base import ImageTransformer
+from .files import DINOV2, SIGLIP, Model, check_model, knows_words, revision_of
+from .networks import SIDE, PictureNetwork, picture_network, text_network
+
+
+class PretrainedEmbedding(ImageTransformer):
+    """The pooled output of a pretrained network, as a unit vector. Compare the vectors by cosine.
+
+    It needs the ``neural`` extra, which Intel Macs cannot install. The first `fit` downloads the
+    model from the Hugging Face Hub. A model of pictures alone that takes 224x224 sees each image
+    whole, squeezed to that. Any other, such as CLIP or SigLIP, sees what its own processor makes.
+
+    Parameters
+    ----------
+    model : str or path, default="facebook/dinov2-small"
+        A name on the hub, or a folder that ``save_pretrained`` wrote. Its weights must be in
+        safetensors files, and no code that comes with it is run. One that lacks weights for its
+        pooled output, as a ViT for classification does, is refused.
+    device : str or torch.device, default=None
+        Where the network runs, such as "cpu" or "cuda:1". None is a GPU if one works, or the CPU.
+    n_jobs : int, default=None
+        The number of threads that read images. PyTorch chooses its own, and in a forked process
+        has one.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    revision_ : str
+        The hub's commit, or a hash of the folder's files. `transform` keeps to it.
+
+    References
+    ----------
+    .. [1] M. Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision",
+       arXiv:2304.07193, 2023, as the README of the authors' code presents it.
+
+    Examples
+    --------
+    >>> from sktexton import PretrainedEmbedding
+    >>> from sktexton.datasets import load_samples
+    >>> PretrainedEmbedding().fit_transform(load_samples().data[:2]).shape  # doctest: +SKIP
+    (2, 384)
+    """
+
+    n_pixels = SIDE * SIDE
+    device: Any = None
+
+    def __init__(
+        self,
+        model: Model = DINOV2,
+        *,
+        device: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def check_parameters(self) -> None:
+        check_model(self.model)
+        super().check_parameters()
+
+    def transform_text(self, texts: Iterable[str]) -> np.ndarray:
+        """Describe words, as vectors that compare with those of `transform`.
+
+        The model must be a CLIP or a SigLIP. Its network for text is loaded at the first call.
+
+        Parameters
+        ----------
+        texts : list of str
+            Case does not matter. A text past the model's length, of 64 tokens or so, is cut.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_texts, n_features)
+        """
+        check_is_fitted(self)
+        is_list = isinstance(texts, Iterable) and not isinstance(texts, str)
+        texts = list(texts) if is_list else []
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise ValueError("texts must be a list of one or more strings.")
+        if not knows_words(self.model, self.revision_):
+            raise ValueError(f"The model {self.model!r} knows no words. {SIGLIP!r} does.")
+        network = text_network(self.model, self.revision_, self.device)
+        return np.stack([network.describe(text) for text in texts])
+
+    def describe(self, rgb: np.ndarray) -> np.ndarray:
+        with open_picture(rgb) as picture:
+            return self.describe_picture(picture)
+
+    def describe_picture(self, picture: Picture) -> np.ndarray:
+        return self._network().describe(picture)
+
+    def feature_names(self) -> list[str]:
+        return [f"pretrained_{i}" for i in range(self._network().width)]
+
+    def _network(self) -> PictureNetwork:
+        return picture_network(self.model, self.revision_, self.device)
+
+    def _start_fit(self, X: Any) -> list[ImageSource]:
+        images = super()._start_fit(X)
+        self.revision_ = revision_of(self.model)
+        return images
