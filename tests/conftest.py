@@ -131,3 +131,18 @@ def dyed(tmp_path):
         rgb = grey[..., None] * np.where(np.arange(3) == channel, 1, 0.5)
         Image.fromarray(rgb.astype(np.uint8)).save(tmp_path / "dyed" / kind / f"{color}{i}.png")
     return tmp_path / "dyed"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browsing import CHROMIUM, FIREFOX
+    from playwright.sync_api import expect, sync_playwright
+
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on PATH, and SKTEXTON_CHROMIUM does not name it")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        if FIREFOX:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+        else:
+            yield playwright.chromium.launch(executable_path=CHROMIUM)

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
+from urllib.parse import unquote
 
 import numpy as np
 from PIL import Image
@@ -14,6 +15,9 @@ from skimage import data
 
 from sktexton import ImageIndex
 from sktexton.index.updating.writer import Writer
+from sktexton.web.address import Address
+from sktexton.web.app import build_app
+from sktexton.web.collection import Collection
 
 AWKWARD_NAME = "=<img src=x onerror=alert(1)>{{7*7}}.png" if os.name == "posix" else "={{7}}.png"
 
@@ -29,18 +33,28 @@ def fill(folder, tiles):
     return folder
 
 
-def gated_update(gate, folder, *_):
+def gated_update(gate, index, _):
     """Update in a job, and before the start and after the first pictures wait for a file."""
     commit, passed = Writer.commit, []
 
     def gated_commit(writer):
         commit(writer)
-        if not passed and ImageIndex(folder).status().searchable:
+        if not passed and index.status().searchable:
             passed.append(wait_for((gate / "finish").exists))
 
     wait_for((gate / "start").exists)
     Writer.commit = gated_commit
-    return ImageIndex(folder).update()
+    return index.update()
+
+
+def updating(folder, index_file=None, **table):
+    """Return what the command serves."""
+    (served := Collection(ImageIndex(folder, index_file, **table))).start_update()
+    return served
+
+
+def app_of(served, token="secret"):
+    return build_app(served, token, Address())
 
 
 def wait_for(condition):
@@ -57,7 +71,7 @@ def serving(*arguments, **environment):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
         link = process.stdout.readline().split()[-1]
-        base, token = link.split("/?token=")
+        base, token = map(unquote, link.split("/?token="))
         server = SimpleNamespace(link=link, base=base, token=token, process=process)
         try:
             yield server

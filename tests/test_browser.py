@@ -4,30 +4,17 @@ import csv
 import io
 import os
 import re
-import shutil
-import threading
-from contextlib import closing, contextmanager
 from functools import partial
 
 import numpy as np
 import pytest
+from browsing import FIREFOX, PATIENCE, listed, opened, search_by, served_here, wait_until_indexed
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from serving import AWKWARD_NAME, fill, gated_update, serving, wait_for
 from skimage import data
-from werkzeug.serving import make_server
 
 from sktexton.web import collection
-from sktexton.web.server import create_app
-
-NAMES = ("chromium", "chromium-browser", "google-chrome")
-CHROMIUM = os.environ.get("SKTEXTON_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
-FIREFOX = os.environ.get("SKTEXTON_FIREFOX")  # To run them in that instead.
-PATIENCE = 240_000  # Milliseconds. The first run compiles.
-
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM, reason="Chromium is not on PATH, and SKTEXTON_CHROMIUM does not name it"
-)
 
 
 @pytest.fixture(scope="module")
@@ -44,61 +31,12 @@ def server(pictures):
         yield server
 
 
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        if FIREFOX:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
-        else:
-            yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@contextmanager
-def opened(browser, link):
-    permissions = [] if FIREFOX else ["clipboard-read", "clipboard-write"]
-    with browser.new_context(permissions=permissions) as context:
-        page, faults = context.new_page(), []
-        page.set_default_navigation_timeout(PATIENCE)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda alert: faults.append(alert))
-        ours = link.partition("/?")[0], "data:"
-        page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent))
-        page.goto(link)
-        yield page
-    assert faults == []
-
-
-def wait_until_indexed(page):
-    expect(page.locator('#progress[data-updating=""]')).to_be_attached(timeout=PATIENCE)
-
-
 @pytest.fixture
 def page(browser, server):
     with opened(browser, server.link) as page:
         wait_until_indexed(page)
         expect(page.locator("#listing li").nth(25)).to_be_attached()
         yield page
-
-
-@contextmanager
-def served_here(folder):
-    """Serve from this process, so that a test can reach the jobs."""
-    with closing(collection.Collection(folder, None)) as served:
-        server = make_server("127.0.0.1", 0, create_app(served, "secret"), threaded=True)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield served, f"http://127.0.0.1:{server.port}/?token=secret"
-        server.shutdown()
-
-
-def search_by(page, name):
-    page.get_by_title(f"Search by {name}", exact=True).click(timeout=PATIENCE)
-    expect(page.locator("#query h1")).to_have_text(name, timeout=PATIENCE)
-
-
-def listed(page, section="#alike"):
-    expect(page.locator("body:not(.busy) #hits")).to_be_attached()
-    return page.locator(f"{section} bdi").all_text_contents()
 
 
 def test_a_click_searches_and_marks_steer_and_can_be_undone(page):
@@ -238,7 +176,7 @@ def test_marks_in_a_row_a_double_click_and_the_csv_of_what_is_shown(page):
     rows = csv.DictReader(table.splitlines())
     assert [row["id"].removeprefix("./") for row in rows] == [first[0], *shown]
     page.get_by_label(f"Open large: {first[0]}").click()
-    expect(page.locator("dialog .name").last).to_have_text(first[0])
+    expect(page.locator("dialog bdi").last).to_have_text(first[0])
     page.keyboard.press("Escape")
     expect(page.get_by_label(f"Open large: {first[0]}")).to_be_focused()
 
@@ -265,7 +203,7 @@ def test_show_more_moves_the_focus_on_and_a_count_of_matches_may_be_a_least(page
 
 def test_filters_products_and_a_tag(page):
     search_by(page, "04.png")
-    expect(page.locator("#alike .attribute").first).to_have_text("kind <i>kind 1")
+    expect(page.locator("#alike .attribute").nth(1)).to_have_text("kind <i>kind 1")
     page.get_by_label("Propose a value for").select_option("kind")
     expect(page.locator("#proposal")).to_contain_text("Of the same kind as <i>kind 1")
     page.get_by_label("Only where").select_option("price")
@@ -378,7 +316,7 @@ def test_searches_at_each_stage_of_a_live_index(browser, tmp_path, samples, monk
 @pytest.mark.skipif(os.name != "posix", reason="needs links")
 def test_a_drive_goes_and_returns_and_a_renamed_mark_can_be_undone(browser, folder, tmp_path):
     def look_for_changes():
-        served.update_again(prune=False)
+        served.start_update(prune=False)
         wait_for(lambda: not served.update.is_running)
         page.reload()
 

@@ -22,6 +22,8 @@ RUNS = {
     "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_index": (". 100", "1 of 1 pairs", []),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
+    "benchmark_server": (". --searches 10", "the rate of one", []),
+    "benchmark_words": (". .", "the text model", ["transformers"]),
     "compare_methods": (". methods parts turned marks rejections altered", "Mixed sources", []),
     "kill_updates": ("1", " 0 differ", []),
     "make_confidence": (". . --scale 0.05", "confidence.json", []),
@@ -52,9 +54,9 @@ def sets(tmp_path_factory):
         pictures[3 + i].resize((160, 160)).rotate(len(part)).save(
             root / f"things/{kind}/{part}/00{i + 1}.jpg"
         )
-    lines = ["product,section"]
+    lines = ["file,product,section"]
     for i, section in enumerate(["Packages", "Packages", "Fruit"]):
-        lines.append(f"{i},{section}")
+        lines.append(f"{i}.jpg,{i},{section}")
         for name in (f"catalogue/{i}.jpg", f"photos/{i}/a.jpg", f"queries/{i}/a.jpg"):
             (root / "grocery" / name).parent.mkdir(parents=True, exist_ok=True)
             pictures[3 + i].resize((128, 128)).rotate(len(name)).save(root / "grocery" / name)

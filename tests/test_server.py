@@ -14,18 +14,16 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from serving import AWKWARD_NAME, fill, serving, wait_for
+from serving import AWKWARD_NAME, app_of, fill, serving, updating, wait_for
 from skimage import data
 
 from sktexton import ImageIndex
 from sktexton.cli import main
 from sktexton.web import arguments, guard, uploads, views
-from sktexton.web.collection import Collection
-from sktexton.web.server import create_app
 
 
 def client_of(collection):
-    client = create_app(collection, "secret").test_client()
+    client = app_of(collection).test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = "Bearer secret"
     wait_for(lambda: not client.get("/api/status").json["updating"])
     return client
@@ -33,7 +31,7 @@ def client_of(collection):
 
 @pytest.fixture(scope="module")
 def collection(tmp_path_factory, samples):
-    with closing(Collection(fill(tmp_path_factory.mktemp("private"), samples[0]), None)) as opened:
+    with closing(updating(fill(tmp_path_factory.mktemp("private"), samples[0]), None)) as opened:
         yield opened
 
 
@@ -57,7 +55,7 @@ def png(pixels):
 
 
 def test_nothing_is_shown_without_the_token(collection, keys):
-    stranger = create_app(collection, "secret").test_client()
+    stranger = app_of(collection).test_client()
     for path in ["/", "/files", "/api/status", f"/api/pictures/{keys['00.png']}", "/nowhere"]:
         for query in ("", "?token=wrong", "?token=布"):
             response = stranger.get(path + query)
@@ -75,7 +73,7 @@ def test_nothing_is_shown_without_the_token(collection, keys):
 
 
 def test_a_ticket_works_once_and_only_for_this_account(collection, monkeypatch):
-    (app := create_app(collection, "secret")).config["TICKET"] = "once"
+    (app := app_of(collection)).config["TICKET"] = "once"
     assert app.test_client().get("/?ticket=").status_code == 403
     with monkeypatch.context() as patch:
         patch.setattr(guard, "_is_from_another_account", lambda: True)
@@ -86,7 +84,7 @@ def test_a_ticket_works_once_and_only_for_this_account(collection, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="needs to be root on Linux")
 def test_the_account_at_the_other_end_is_known(collection):
-    app = create_app(collection, "secret")
+    app = app_of(collection)
     for account, is_another in [(0, False), (4321, True)]:
         os.seteuid(account)
         try:
@@ -102,7 +100,7 @@ def test_the_account_at_the_other_end_is_known(collection):
 
 def test_scripts_have_their_type_whatever_the_system_says(collection):
     mimetypes.add_type("text/plain", ".js")
-    with create_app(collection, "secret").test_client().get("/static/app.js") as response:
+    with app_of(collection).test_client().get("/static/app.js") as response:
         assert response.mimetype == "text/javascript"
 
 
@@ -187,7 +185,7 @@ def test_duplicates_and_groups(client, keys):
 
 
 def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
-    with closing(Collection(tmp_path, tmp_path / "nowhere/i.db")) as collection:
+    with closing(updating(tmp_path, tmp_path / "nowhere/i.db")) as collection:
         client = client_of(collection)
         assert "No pictures yet" in client.get("/").text
         assert "its folder does not exist" in client.get("/files").text
@@ -200,7 +198,7 @@ def test_an_empty_folder_and_an_index_that_cannot_be_written(tmp_path):
 @pytest.mark.filterwarnings("ignore:This answer is partial")
 @pytest.mark.skipif(os.name != "posix", reason="needs links")
 def test_a_bookmark_outlives_a_rename_and_missing_files_can_be_forgotten(folder):
-    with closing(Collection(folder, None)) as collection:
+    with closing(updating(folder, None)) as collection:
         client = client_of(collection)
         key = client.get("/api/pictures").json["pictures"][0]["key"]
         (folder / "0/0.png").rename(folder / "renamed.png")
@@ -227,7 +225,7 @@ def test_a_changed_file_is_no_longer_claimed_and_keys_outlive_the_index(tmp_path
         ("img_1.png", 200),
     ]:
         photo.resize((side, side), Image.LANCZOS).save(tmp_path / name)
-    with closing(Collection(tmp_path, None)) as collection:
+    with closing(updating(tmp_path, None)) as collection:
         client = client_of(collection)
         keys = {item["id"]: item["key"] for item in client.get("/api/pictures").json["pictures"]}
         assert list(keys) == ["img_1.png", "img_2.png", "img_10.png", "Zebra.png"]
@@ -269,7 +267,7 @@ def test_similar_shows_what_there_is_to_choose_and_each_page_starts_with_the_kep
         cat.convert("L").save(tmp_path / name), (tmp_path / name).with_suffix(".mov").touch()
     coffee.save(tmp_path / "coffee.png"), coffee.reduce(2).save(tmp_path / "coffee 2.jpg")
     monkeypatch.setattr(views, "PICTURES_A_PAGE", 2)
-    with closing(Collection(tmp_path, None)) as collection:
+    with closing(updating(tmp_path, None)) as collection:
         client = client_of(collection)
         [found] = sets_of(client, "similar")
         assert sorted(found) == ["cat.png", "live 2.jpg", "live 3.jpg", "live.jpg"]

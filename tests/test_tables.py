@@ -11,6 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from PIL import Image
+from serving import updating
 from test_catalogue import run
 from test_server import client_of
 
@@ -21,7 +22,6 @@ from sktexton.index.searching.columns import Column
 from sktexton.reports import as_csv
 from sktexton.tables import read_attributes, sheets
 from sktexton.web import arguments
-from sktexton.web.collection import Collection
 
 
 @pytest.fixture
@@ -324,7 +324,7 @@ def test_camera_data_and_subfolders_also_in_an_earlier_index(shop, monkeypatch):
 
 def test_the_pictures_page_filters_finds_and_shows_attributes(shop, monkeypatch):
     monkeypatch.setattr(arguments, "PICTURES_A_PAGE", 1)
-    with closing(Collection(shop, None, shop.parent / "stock.csv")) as collection:
+    with closing(updating(shop, table=shop.parent / "stock.csv")) as collection:
         client = client_of(collection)
         page = client.get("/?where=size=L").text
         assert ("2 of 3 pictures" in page, "?where=size%3DL&amp;page=2" in page) == (True, True)

@@ -3,8 +3,6 @@
 Each command imports what it needs when it runs, so that ``--help`` is instant.
 """
 
-import signal
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,7 +16,6 @@ from .options import (
     FILE,
     FOLDER,
     METHOD,
-    browser_option,
     check_output,
     exclude_option,
     folder_argument,
@@ -27,48 +24,12 @@ from .options import (
     index_option,
     open_index,
     per_option,
-    port_option,
     table_options,
     updated_index,
     updating_options,
     where_option,
 )
 from .output import replacing, write_page
-
-
-@main.command()
-@click.option(
-    "--html",
-    type=FILE,
-    callback=check_output,
-    default="sktexton-demo.html",
-    show_default=True,
-    help="Where to write the page.",
-)
-@click.option("--serve", is_flag=True, help="Search them in the browser instead.")
-@port_option
-@browser_option
-@format_option()
-def demo(html: Path, serve: bool, port: int, no_browser: bool, style: str) -> None:
-    """Search the built-in samples, and write a page of the hits."""
-    from .demo import lay_out_samples, run_demo
-
-    if not serve:
-        return run_demo(html, style)
-    with tempfile.TemporaryDirectory() as scratch:
-        lay_out_samples(folder := Path(scratch, "samples"))
-        _serve(folder, None, {}, port, no_browser)
-
-
-@main.command()
-@folder_argument
-@port_option
-@browser_option
-@table_options
-@index_option
-def serve(folder: Path, port: int, no_browser: bool, index_file: Path | None, **table: Any) -> None:
-    """Search FOLDER in the browser, on this machine alone, until Ctrl-C."""
-    _serve(folder, index_file, table, port, no_browser)
 
 
 @main.command()
@@ -270,17 +231,3 @@ def export(
         terminal.print_json({"file": file, "images": len(paths), "values": vectors.shape[1]})
     else:
         click.echo(terminal.printable(f"Wrote {len(paths)} vectors to {file}"))
-
-
-def _serve(
-    folder: Path, index_file: Path | None, table: dict[str, Any], port: int, no_browser: bool
-) -> None:
-    from ..web.server import serve
-
-    def announce(link: str) -> None:
-        click.echo(f"Open {link}")
-        terminal.note("Only this link lets anyone in. Ctrl-C stops the server.")
-
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
-    serve(folder, index_file, port, not no_browser, announce, **table)

@@ -38,14 +38,6 @@ where_option = click.option(
     help="Keep pictures with this value, or in a range such as 10..20. May be repeated.",
 )
 per_option = click.option("--per", metavar="COLUMN", help="Give one picture for each value of it.")
-port_option = click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8765,
-    show_default=True,
-    help="The port to serve on. 0 is any free one.",
-)
-browser_option = click.option("--no-browser", is_flag=True, help="Only print the link.")
 
 
 def table_options(command: Any) -> Any:

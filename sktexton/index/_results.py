@@ -68,10 +68,10 @@ class Tag:
 
 @dataclass(frozen=True)
 class Item:
-    """A searchable file. Its `key` stands for it in a URL, and changes with its contents."""
+    """A searchable image. Its `key` stands for it in a URL, and changes with its contents."""
 
     id: str
-    path: Path
+    path: Path | None  # A store has none.
     key: str
     n_bytes: int
     size: tuple[int, int] | None  # The upright width and height, once it has keypoints.

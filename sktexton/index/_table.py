@@ -79,7 +79,7 @@ def with_table_notes(
         texts = dict.fromkeys(linked.absent, f"it is in {path.name}, but not in the folder")
         texts |= dict.fromkeys(sorted({*names} - {*linked.rows}), f"it has no row in {path.name}")
         notes = [Note(path, text) for text in linked.notes]
-        notes += [Note(shown / name.lstrip("/"), text) for name, text in texts.items()]
+        notes += [Note(shown / name, text) for name, text in texts.items()]
     return replace(report, notes=report.notes + notes)
 
 

@@ -19,13 +19,13 @@ KEY = re.compile("(?:(?P<digest>[0-9a-f]{32})|n(?P<image>[0-9]{1,18}))-[0-9a-f]{
 
 
 class Catalog:
-    """The searchable files of a folder's index. Each call sees the index as it is by then.
+    """The searchable images of an index. Each call sees the index as it is by then.
 
     A key is made of a file's contents and its name. The contents alone are enough to find it, so
     a key outlives a new name, a new date and a new index.
     """
 
-    def __init__(self, folder: Path, index_file: Path) -> None:
+    def __init__(self, folder: Path | None, index_file: Path) -> None:
         self.folder, self._file = folder, IndexFile(index_file.absolute())
         self._sorted: tuple[str, list[bytes]] = "", []  # A revision, and its names.
 
@@ -67,7 +67,15 @@ class Catalog:
             rows = [row for name in ids for row in files.named(store, name)]
             items = self._items(store, rows)
         pairs = zip(items, rows, strict=True)
-        return {item.id: item for item, row in pairs if _is_unchanged(item.path, row)}
+        return {
+            item.id: item for item, row in pairs if not item.path or _is_unchanged(item.path, row)
+        }
+
+    def sketch(self, item: Item) -> bytes | None:
+        """Return the small JPEG that is kept of an image. It is all that a store can show."""
+        with self._file.reading() as store:
+            found = features.intact(store, files.image_named(store, item.id) or 0)
+        return found[0].packed_sketch if found else None
 
     def _items(self, store: Store, rows: list[files.Row]) -> list[Item]:
         items = []
@@ -75,7 +83,8 @@ class Catalog:
             with store.parsing("a name"):
                 contents = row.digest.hex() if row.digest else f"n{row.image}"  # Format 1 had none.
                 key, name = f"{contents}-{zlib.crc32(row.name):08x}", os.fsdecode(row.name)
-            found, path = features.intact(store, row.image), path_in(self.folder, name, store.file)
+            found = features.intact(store, row.image)
+            path = self.folder and path_in(self.folder, name, store.file)
             items.append(Item(name, path, key, row.n_bytes, found[1].size if found else None))
         return items
 

@@ -145,6 +145,9 @@ class ImageIndex:
         self.table, self.file_column = as_source(table), file_column
         self._snapshot: Snapshot | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_snapshot": None}  # A copy loads its own.
+
     @property
     def folder(self) -> Path | None:
         """The folder as it was given, or in full once the working directory has changed."""
@@ -283,6 +286,7 @@ class ImageIndex:
             method "siglip", or another with a CLIP or a SigLIP.
         unlike : list of images or hits, default=None
             Images to move away from. What shows the very same thing as one is no longer a match.
+            With `per`, a hit takes all the pictures of its value with it.
         box : (left, top, right, bottom), default=None
             Search by this part of the first image, in its pixels as a viewer shows it.
         color : bool, default=True

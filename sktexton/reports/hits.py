@@ -102,10 +102,15 @@ def _rows(
     )
     rows: list[list[Any]] = [[*CSV_COLUMNS, *map(text_cell, headings)]]
     for item, row in approved:
-        named = path_cell(str(item.path)), "", path_cell(item.id), "", "", "", ""
+        named = path_cell(str(item.path or item.id)), "", path_cell(item.id), "", "", "", ""
         rows.append(["approved", *named, *(text_cell(row.get(name)) for name in columns)])
     for hit in hits:
-        place = hit.rank, path_cell(str(hit.path)), f"{hit.distance:.6f}", path_cell(hit.id)
+        place = (
+            hit.rank,
+            path_cell(str(hit.path or hit.id)),
+            f"{hit.distance:.6f}",
+            path_cell(hit.id),
+        )
         verdict = ["yes", hit.match.n_points] if hit.match else ["no", ""]
         cells = (text_cell(hit.attributes.get(name)) for name in columns)
         verdict += ["yes" if hit.likely else "no", f"{hit.confidence:.3f}"]

@@ -1,15 +1,19 @@
-"""The JSON endpoints, and the pictures. docs/browser.md describes them."""
+"""The JSON endpoints, and the pictures. docs/serving.md describes them."""
 
-from dataclasses import asdict
+import json
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Response, abort, request
+from werkzeug.exceptions import MethodNotAllowed
 
-from ..index import Item
+from ..index import DuplicateSet, EmptyIndexError, ImageIndex, Item
 from ..reports import hit_as_json, set_as_json, sets_as_csv, tag_as_json
-from .arguments import GROUPS_A_PAGE, Page, Search, pictures_asked, tag_asked, wants_csv
-from .collection import collection, source_of
+from .arguments import GROUPS_A_PAGE, Page, pictures_asked, upload_asked, wants_csv
+from .collection import collection
+from .searches import Search, tag_asked
 from .thumbnails import FULL_SIDE, difference_overlay, make_thumbnail
 
 api = Blueprint("api", __name__, url_prefix="/api")
@@ -19,20 +23,22 @@ LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}  # A key sta
 @api.get("/status")
 def status() -> Any:
     job = collection().update
-    progress = {"updating": job.is_running, "error": job.error}
-    report = job.result and asdict(job.result, dict_factory=_with_paths_as_text)
+    progress = {"updating": job.is_running, "error": collection().told(job.error)}
+    report = job.result and asdict(job.result, dict_factory=_as_told_fields)
     return progress | {"report": report} | asdict(collection().status())
 
 
 @api.post("/update")
 def update() -> Any:
-    collection().update_again(prune=request.args.get("prune") == "1")
+    if collection().folder is None:
+        abort(409, "A store has no folder to look for changes in.")
+    collection().start_update(prune=request.args.get("prune") == "1")
     return status(), 202
 
 
 @api.get("/pictures")
 def pictures() -> Any:
-    page, _, items, _ = pictures_asked()
+    page, _, items, *_ = pictures_asked()
     found = [_as_json(item) | {"attributes": attributes} for item, attributes in items]
     return {"page": page.number, "pages": page.last, "pictures": found}
 
@@ -40,7 +46,7 @@ def pictures() -> Any:
 @api.get("/pictures/<key>")
 def picture(key: str) -> Response:
     if "full" in request.args:
-        made = make_thumbnail(source_of(collection().find(key)), FULL_SIDE)
+        made = make_thumbnail(collection().pixels_of(key), FULL_SIDE)
     elif "large" in request.args:
         made = collection().large_picture(key)
     else:
@@ -50,7 +56,7 @@ def picture(key: str) -> Response:
 
 @api.get("/differences/<key>/<other>")
 def differences(key: str, other: str) -> Response:
-    png = difference_overlay(*(source_of(collection().find(each)) for each in (key, other)))
+    png = difference_overlay(*map(collection().pixels_of, (key, other)))
     if png is None:
         abort(409, "These two pictures cannot be lined up.")
     return Response(png, headers=LASTING, mimetype="image/png")
@@ -58,18 +64,49 @@ def differences(key: str, other: str) -> Response:
 
 @api.post("/uploads")
 def upload() -> Any:
-    file = request.files.get("image") or abort(400, "Send the photo as the form field 'image'.")
-    kept = collection().uploads.add(file.filename or "photo", file.read())
+    collection().uploads.add(kept := upload_asked())
     return {"key": kept.key, "size": kept.size}, 201
 
 
-@api.get("/search")
+@api.route("/search", methods=["GET", "POST"])
 def search() -> Any:
     is_csv, asked = wants_csv(), Search.asked()
     answer = asked.run()
     if is_csv:
         return _download(asked.as_csv(answer), "hits")
-    return [_as_json(item) | hit_as_json(hit) for hit, item in answer.hits]
+    verdict = {"nothing_fits": answer.nothing_fits} if asked.options["text"] else {}
+    return [_as_json(item) | hit_as_json(hit) | verdict for hit, item in answer.hits]
+
+
+@api.get("/images/<path:name>")
+def image(name: str) -> Any:
+    item = _named(name) or abort(404, "There is no image with that id.")
+    return _as_json(item) | {"attributes": collection().index.attributes([name])[0]}
+
+
+@api.put("/images/<path:name>")
+def put_image(name: str) -> Any:
+    store, photo = _writable_store(), upload_asked()
+    if unknown := (request.form.keys() | request.files.keys()) - {"image", "attributes"}:
+        abort(400, f"Send {min(unknown)!r} within the field 'attributes', a JSON object.")
+    file = request.files.get("attributes")
+    text = file.read() if file else request.form.get("attributes")
+    try:
+        rows = None if text is None else [dict(**json.loads(text))]
+    except (TypeError, ValueError, RecursionError):
+        abort(400, 'attributes must be a JSON object, such as {"price": 12.5}.')
+    with collection().turns.take():
+        is_new = _named(name) is None
+        store.add([photo.contents], [name], rows)
+    return {"id": name}, 201 if is_new else 200
+
+
+@api.delete("/images/<path:name>")
+def delete_image(name: str) -> Any:
+    store = _writable_store()
+    with collection().turns.take():
+        n_removed = store.remove([name])
+    return {"id": name} if n_removed else abort(404, "There is no image with that id.")
 
 
 @api.get("/columns")
@@ -88,12 +125,31 @@ def grouping(kind: str) -> Any:
     if sets is None:
         return abort(409, job.error) if job.error else ({"working": True}, 202)
     if kind != "groups" and wants_csv():
-        return _download(sets_as_csv(sets), kind)
+        return _download(sets_as_csv(list(map(_as_told, sets))), kind)
     page, named = Page.asked(len(sets), GROUPS_A_PAGE), collection().catalog.named
     found = [named(member.id for member in each.members).values() for each in sets[page.part]]
     facts = {} if kind == "groups" else {"sets": list(map(set_as_json, sets[page.part]))}
     groups = [list(map(_as_json, items)) for items in found]
     return {"page": page.number, "pages": page.last, "groups": groups} | facts
+
+
+def _named(name: str) -> Item | None:
+    with suppress(EmptyIndexError):
+        return collection().catalog.named([name]).get(name)
+    return None
+
+
+def _writable_store() -> ImageIndex:
+    if collection().folder is not None:
+        raise MethodNotAllowed(["GET"], "A folder is never written to.")
+    if not collection().writable:
+        raise MethodNotAllowed(["GET"], "This store is read-only. Serve it with --writable.")
+    return collection().index
+
+
+def _as_told(found: DuplicateSet) -> DuplicateSet:
+    members = [replace(each, path=collection().path_of(each.id)) for each in found.members]
+    return DuplicateSet(members, found.reason)
 
 
 def _download(table: bytes, name: str) -> Response:
@@ -102,8 +158,10 @@ def _download(table: bytes, name: str) -> Response:
 
 
 def _as_json(item: Item) -> dict[str, Any]:
-    return asdict(item, dict_factory=_with_paths_as_text)
+    path = collection().path_of(item.id)
+    return asdict(item) | {"path": path and str(path)}
 
 
-def _with_paths_as_text(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: str(value) if isinstance(value, Path) else value for name, value in fields}
+def _as_told_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    told = collection().told
+    return {name: told(value) if isinstance(value, Path | str) else value for name, value in fields}

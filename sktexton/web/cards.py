@@ -1,5 +1,6 @@
 """A picture as the templates show it, on the server's pages and on the static one."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,6 +9,15 @@ import numpy as np
 
 from ..index import Hit, Match
 from ..reports import printable, things_of
+
+N_ON_A_CARD = 5  # Attributes. A shop's export has dozens, and the large view shows them all.
+# The headings of a product's name and of its price, in some common languages. These come first.
+NAME = re.compile(
+    r"((product|produkt|item|artikel)[ _-]?)?(name|title|titel|nom|nome|nombre|nama|naam)?", re.I
+)
+PRICE = re.compile(
+    r"(variant |regular )?(price|preis|prix|precio|prezzo|preço|prijs|harga)\b", re.I
+)
 
 
 class Outline(NamedTuple):
@@ -32,6 +42,20 @@ class Card:
     attributes: dict[str, Any] = field(default_factory=dict)
     things: list[Match] = field(default_factory=list)  # A query's, with one match of each.
     thing: int = 0  # Which of those a hit shows, if there are several.
+
+    @property
+    def title(self) -> str | None:
+        """The heading of the attribute that names the product."""
+        headings = [each for each in self.attributes if each and NAME.fullmatch(each)]
+        return max(headings, key=lambda each: len(str(self.attributes[each])), default=None)
+
+    @property
+    def rows(self) -> list[tuple[str, Any, str]]:
+        """Each attribute in order, with its kind: the title, one on the card, or a further one."""
+        title, headings = self.title, [each for each in self.attributes if each != "folder"]
+        headings.sort(key=lambda each: (each != title, not PRICE.match(each)))
+        kinds = ["title" if title else "", *[""] * (N_ON_A_CARD - 1), *["further"] * len(headings)]
+        return [(each, self.attributes[each], kinds[i]) for i, each in enumerate(headings)]
 
     @property
     def outlines(self) -> list[Outline]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..index import Catalog, DuplicateSet, ImageIndex, Member
 
@@ -12,15 +12,15 @@ class Found(NamedTuple):
     keys: dict[str, str]  # Of each file, as it was then.
 
 
-def find(kind: str, folder: Path, index_file: Path) -> Found:
-    index = ImageIndex(folder, index_file)
+def find(kind: str, index: ImageIndex) -> Found:
     if kind == "groups":
-        groups = ([_member(folder, path) for path in paths] for paths in index.groups())
+        groups = ([_member(index.folder, each) for each in group] for group in index.groups())
         return Found([DuplicateSet(members, "") for members in groups], {})
     sets = index.duplicates()
     if kind == "similar":
         sets = _without_spare_files(index.duplicates(similar=True), sets)
-    items = Catalog(folder, index_file).named(m.id for each in sets for m in each.members)
+    catalog = Catalog(index.folder, index.index_file)
+    items = catalog.named(m.id for each in sets for m in each.members)
     return Found(sets, {name: item.key for name, item in items.items()})
 
 
@@ -58,5 +58,6 @@ def _as_set(members: list[Member], reason: str) -> DuplicateSet:
     return DuplicateSet(members, reason)
 
 
-def _member(folder: Path, path: Path) -> Member:
-    return Member(path.relative_to(folder).as_posix(), path, None, None, None)
+def _member(folder: Path | None, found: Any) -> Member:
+    name = found.relative_to(folder).as_posix() if folder else found
+    return Member(name, None, None, None, None)

@@ -1,4 +1,4 @@
-"""Keeps out the machine's other accounts, and the other sites in the user's browser.
+"""Keeps out other machines, this one's other accounts, and the other sites in the user's browser.
 
 There is no cookie, since a browser sends one to every port of a host. The page's script keeps the
 token in storage that is this port's alone, and sends it in a header. An image cannot send a header,
@@ -12,7 +12,6 @@ from typing import Any
 
 from flask import Response, abort, current_app, redirect, request, url_for
 
-HOST = "127.0.0.1"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -25,25 +24,25 @@ HEADERS = {
 
 def admit() -> Any:
     """Refuse a request, or trade the ticket in it for the token, or let it through."""
-    # Any port will do, as through a tunnel. A stranger's name that leads here will not.
-    if request.host.lower().partition(":")[0] not in (HOST, "localhost"):
-        abort(403, f"This server answers only as {HOST} or localhost.")
-    if request.origin not in (None, f"http://{request.host}"):
-        abort(403, "This server answers only its own pages.")
-    token, arguments = current_app.config["TOKEN"], request.args
-    bearer = request.authorization.token if request.authorization else None
+    address, token = current_app.config["ADDRESS"], current_app.config["TOKEN"]
+    if not address.has_host(request.host):
+        abort(403, "This server does not answer by that name. Behind a proxy, give it its URL.")
+    if request.origin is not None and not address.has_origin(request.origin, request.host):
+        abort(403, "This server answers only its own pages. Behind a proxy, give it its URL.")
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    arguments, bearer = request.args, credentials.strip() if scheme.lower() == "bearer" else None
     if request.endpoint == "static" or _is_same(arguments.get("token") or bearer, token):
         return None
     if request.method == "GET" and _is_same(arguments.get("sign"), _signature(request.path)):
         return None
     if _takes_ticket():
-        return redirect(f"/?token={token}")
-    abort(403, "Open the link that sktexton printed when it started. Each run has a new token.")
+        return redirect(url_for("views.browse", token=token))
+    abort(403, "Open the link that sktexton printed when it started. It holds the token.")
 
 
 def signed(endpoint: str, **values: Any) -> str:
     """Return an address that needs no token."""
-    path = url_for(endpoint, **values).partition("?")[0]
+    path = url_for(endpoint, **values).partition("?")[0].removeprefix(request.script_root)
     return url_for(endpoint, **values, sign=_signature(path))
 
 

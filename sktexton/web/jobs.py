@@ -22,14 +22,16 @@ COMPILING, RESULT, ERROR = range(3)
 
 
 class Job:
-    """Once it is no longer running, it has the function's result or its error."""
+    """Once it is no longer running, it has the function's result or its error. None is no work."""
 
     def __init__(
-        self, work: Callable[[], Any], when_done: Callable[[], None] | None = None
+        self, work: Callable[[], Any] | None, when_done: Callable[[], None] | None = None
     ) -> None:
-        self.is_running, self.has_compiled = True, False
+        self.is_running, self.has_compiled = work is not None, False
         self.result: Any = None
         self.error: str | None = None
+        if work is None:
+            return
         context = multiprocessing.get_context("spawn")  # A fork would copy other threads' locks.
         ours, theirs = context.Pipe(duplex=False)
         self._process = context.Process(target=_run, args=[work, theirs], daemon=True)
@@ -38,8 +40,9 @@ class Job:
         threading.Thread(target=self._wait, args=[ours, when_done], daemon=True).start()
 
     def stop(self) -> None:
-        self._process.terminate()
-        self._process.join()
+        if self.is_running:
+            self._process.terminate()
+            self._process.join()
 
     def _wait(self, messages: Connection, when_done: Callable[[], None] | None) -> None:
         kind, value = ERROR, "It was stopped before its end."

@@ -1,107 +1,83 @@
-"""Puts the app together, and runs it on the loopback address until it is interrupted."""
+"""Runs the application until it is interrupted."""
 
 import logging
-import mimetypes
 import os
 import secrets
 import socket
 import threading
-import warnings
 import webbrowser
 from collections.abc import Callable
 from contextlib import closing, suppress
-from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 import waitress
-from flask import Flask, render_template, request
-from werkzeug.exceptions import HTTPException
 
-from ..index import EmptyIndexError, IndexFileError, PartialIndexWarning
-from ..reports import error_text, set_title
-from . import guard
-from .api import api
-from .cards import TEMPLATE_OPTIONS
+from ..index import ImageIndex
+from .address import Address, check_token
+from .app import MAX_REQUEST_BYTES, build_app
 from .collection import Collection
-from .uploads import MAX_UPLOAD_BYTES
-from .views import surroundings, views
 
-N_THREADS = 8  # A browser asks for six thumbnails at once, and a search must not wait for them.
-FORM_BYTES = 10_000  # Around an upload.
+N_SPARE_THREADS = 8  # For a browser's six thumbnails at once, and to refuse when the queue is full.
+MAX_CONNECTIONS = 400  # Waitress watches them with select, which on Windows takes 512.
 
 
 def serve(
-    folder: Path,
-    index_file: Path | None,
+    index: ImageIndex,
+    address: Address,
     port: int,
+    token: str | None,
+    writable: bool,
     open_browser: bool,
     announce: Callable[[str], None],
-    **table: Any,
 ) -> None:
-    """Serve a folder, after passing the link to ``announce``. Port 0 is any free one."""
-    try:
-        listener = socket.create_server((guard.HOST, port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise OSError(f"Cannot use port {port} ({cause}). Choose another with --port") from None
-    warnings.simplefilter("ignore", PartialIndexWarning)  # The page says so.
+    """Serve an index, after passing the link to ``announce``. Port 0 is any free one."""
+    check_token(token := secrets.token_urlsafe(24) if token is None else token)
     os.environ["PYTHONSAFEPATH"] = "1"  # A job's Python must import nothing from among the photos.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with (
         suppress(KeyboardInterrupt),
-        listener,
-        closing(Collection(folder, index_file, **table)) as collection,
+        _listen(address.host, port) as listener,
+        closing(Collection(index, not address.is_private, writable)) as served,
     ):
-        app = create_app(collection, token := secrets.token_urlsafe(24))
+        app = build_app(served, token, address)
+        if served.folder:
+            served.start_update()
+        else:
+            threading.Thread(target=served.warm_up, daemon=True).start()
         server = waitress.create_server(
             app,
             sockets=[listener],
-            threads=N_THREADS,
-            max_request_body_size=MAX_UPLOAD_BYTES + FORM_BYTES,
+            threads=served.turns.capacity + N_SPARE_THREADS,
+            connection_limit=MAX_CONNECTIONS,
+            max_request_body_size=MAX_REQUEST_BYTES,
         )
-        base = f"http://{guard.HOST}:{listener.getsockname()[1]}"
-        announce(f"{base}/?token={token}")
-        if open_browser:
+        base = (address.url or _own_url(address, listener)).rstrip("/")
+        announce(f"{base}/?token={quote(token, safe='')}")
+        if open_browser and address.is_private:  # A ticket could be used from another machine.
             ticket = app.config["TICKET"] = secrets.token_urlsafe(24)
             door = f"{base}/?ticket={ticket}"
             threading.Thread(target=webbrowser.open, args=[door], daemon=True).start()
         server.run()
 
 
-def create_app(collection: Collection, token: str) -> Flask:
-    # Windows may have other types for these, and a browser then refuses them.
-    mimetypes.add_type("text/javascript", ".js")
-    mimetypes.add_type("text/css", ".css")
-    mimetypes.add_type("image/svg+xml", ".svg")
-    app = Flask(__package__)
-    app.jinja_options = TEMPLATE_OPTIONS
-    app.jinja_env.globals |= {
-        "folder": collection.folder,
-        "max_upload": MAX_UPLOAD_BYTES,
-        "set_title": set_title,
-    }
-    app.extensions["sktexton"], app.config["TOKEN"] = collection, token
-    app.before_request(guard.admit)
-    app.after_request(guard.harden)
-    app.register_blueprint(views)
-    app.register_blueprint(api)
-    for error in (HTTPException, ImportError, IndexFileError, OSError, ValueError):
-        app.register_error_handler(error, _explain)
-    return app
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0].lower()
+        raise OSError(
+            f"Cannot use port {port} of {host} ({cause}). Choose another with --port or --host"
+        ) from None
 
 
-def _explain(error: Exception) -> Any:
-    if isinstance(error, HTTPException):
-        message, code = error.description, error.code
-    elif isinstance(error, EmptyIndexError):
-        message, code = "No picture can be searched yet. Files tells if any are on the way.", 409
-    elif isinstance(error, OSError) and error.filename:
-        cause = f"Cannot read {error.filename}: {error.strerror}"
-        message, code = f"{cause}. Look for changes, under Files.", 404
-    else:
-        message, code = error_text(error), 400 if isinstance(error, ValueError) else 409
-    if request.path.startswith("/api/"):
-        return {"error": message}, code
-    if code == 403:  # One who is refused learns nothing, not even the folder's name.
-        return render_template("refusal.html", message=message), code
-    return render_template("error.html", message=message, **surroundings()), code
+def _own_url(address: Address, listener: socket.socket) -> str:
+    host = address.host
+    if address.is_everywhere:
+        host = "localhost"
+        # This sends nothing. It asks which address leads out, with one that is kept for examples.
+        outside = "2001:db8::1" if listener.family == socket.AF_INET6 else "192.0.2.1"
+        with suppress(OSError), socket.socket(listener.family, socket.SOCK_DGRAM) as probe:
+            probe.connect((outside, 9))
+            host = probe.getsockname()[0]
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -7,31 +7,34 @@ from typing import Any
 from flask import Blueprint, abort, g, render_template, request
 
 from ..index import DuplicateSet, EmptyIndexError, IndexFileError, Item, Member, Status
-from ..reports import HEADINGS, NO_MATCH, count, file_fact, hit_fact, member_fact, verdict_of
-from .arguments import (
-    GROUPS_A_PAGE,
-    MAX_HITS,
-    PICTURES_A_PAGE,
-    Answer,
-    Page,
-    Pictures,
-    Search,
-    attributes_of,
-    pictures_asked,
-    tag_asked,
+from ..reports import (
+    BY_WORDS,
+    HEADINGS,
+    NO_MATCH,
+    NOTHING_FITS,
+    file_fact,
+    hit_fact,
+    member_fact,
+    verdict_of,
 )
+from ..tables import plain
+from .arguments import GROUPS_A_PAGE, PICTURES_A_PAGE, Page, Pictures, attributes_of, pictures_asked
 from .cards import Card, with_things
 from .collection import collection
 from .guard import signed
+from .searches import MAX_HITS, Answer, Search, tag_asked
 from .uploads import Upload
 
 views = Blueprint("views", __name__)
 SHOWN_OF_A_SET = {"duplicates": 24, "similar": 24, "groups": 8}
 FILES_A_PAGE = 200
+N_NAMED = 12  # The pictures that are found by name, above those that are found by words.
+MARKS = {"like": "More like this", "unlike": "Less like this"}
 
 
 @views.before_request
 def _note_the_update() -> None:
+    collection().retry_if_mended()
     # Read first: a page that misses the update's end would never be brought up to date.
     g.update = collection().update
     g.is_updating = g.update.is_running
@@ -45,15 +48,17 @@ def surroundings() -> dict[str, Any]:
         status = collection().status()
     except IndexFileError:
         status = Status()
-    return {"is_updating": g.is_updating, "update": g.update, "status": status, "count": count}
+    progress = {"update": g.update, "minutes_left": collection().minutes_left(status)}
+    return {"is_updating": g.is_updating, "status": status} | progress
 
 
 @views.get("/")
 def browse() -> str:
-    if not collection().status().searchable:
+    if _is_folder_gone() or not collection().status().searchable:
         return _render("waiting.html")
+    columns, stale = _columns()
     try:
-        found, refusal = pictures_asked(), ""
+        found, refusal = pictures_asked(stale), ""
     except ValueError as error:  # A filter is mistyped. The controls must stay, to fix it.
         found, refusal = Pictures(Page(1, 1, 0), 0, []), str(error)
     cards = [_card(item, attributes=attributes) for item, attributes in found.items]
@@ -64,32 +69,38 @@ def browse() -> str:
         cards=cards,
         page=found.page,
         refusal=refusal,
-        columns=_columns(),
+        columns=columns,
+        stale=stale,
         has_captions=has_captions,
+        advice=_advice_on_words() if request.args.get("find") and not found.total else "",
     )
 
 
 @views.get("/search")
 def search() -> str:
-    asked, refusal, tag = Search.asked(), "", None
+    if _is_folder_gone():
+        return _render("waiting.html")
+    columns, stale = _columns()
+    # Labels re-rank by look alone. The choice is kept for the next search without words.
+    asked = Search.asked([*stale, "labels"] if request.args.get("text", "").strip() else stale)
+    answer, refusal, tag, hidden, named = Answer([]), "", None, None, []
     try:
-        answer = asked.run()
-        if column := request.args.get("tag"):
+        answer, named = asked.run(), asked.named()
+        hidden = asked.match_that_is_filtered_out(answer)
+        if asked.query and "tag" not in stale and (column := request.args.get("tag")):
             tag = tag_asked(column)
     except EmptyIndexError:
         return _render("waiting.html")
     except ValueError as error:  # A filter is mistyped. The controls must stay, to fix it.
-        answer, refusal = Answer([]), str(error)
-    size = asked.query.size or collection().large_picture(asked.query.key).size
-    [row] = attributes_of([asked.query]) if isinstance(asked.query, Item) else [{}]
-    query, things = with_things(
-        _card(asked.query, size=size, attributes=row), [hit for hit, _ in answer.hits]
-    )
+        refusal = str(error)
+    query, things = _query_card(asked, answer)
     cards: dict[str, list[Card]] = {verdict: [] for verdict in HEADINGS}
+    cards["named"] = [_card(item, attributes=hit.attributes) for hit, item in named[:N_NAMED]]
     for hit, item in answer.hits:
-        facts = {"label": str(hit.rank), "match": hit.match, "attributes": hit.attributes}
-        card = _card(item, thing=things.get(hit.id, 0), **facts)
-        cards[verdict_of(hit)].append(replace(card, fact=hit_fact(hit) or card.fact))
+        if not any(card.name == hit.id for card in cards["named"]):
+            facts = {"label": str(hit.rank), "match": hit.match, "attributes": hit.attributes}
+            card = _card(item, thing=things.get(hit.id, 0), **facts)
+            cards[verdict_of(hit)].append(replace(card, fact=hit_fact(hit) or card.fact))
     return _render(
         "search.html",
         search=asked,
@@ -97,12 +108,15 @@ def search() -> str:
         refusal=refusal,
         query=query,
         marks={
-            kind: [_card(item, key=key) for key, item in marked.items()]
+            kind: [_card(item, key=key, label=MARKS[kind]) for key, item in marked.items()]
             for kind, marked in [("like", asked.liked), ("unlike", asked.unliked)]
         },
         cards=cards,
-        headings=HEADINGS | {"none": NO_MATCH},
-        columns=_columns(),
+        has_more_named=len(named) > N_NAMED,
+        hidden=hidden and _card(hidden[1], attributes=hidden[0].attributes),
+        headings=HEADINGS | {"none": NO_MATCH, "words": (BY_WORDS, NOTHING_FITS)},
+        columns=columns,
+        stale=stale,
         tag=tag,
         csv="" if refusal else base64.b64encode(asked.as_csv(answer)).decode(),
         more=answer.has_more and asked.n_hits < MAX_HITS and min(2 * asked.n_hits, MAX_HITS),
@@ -111,19 +125,23 @@ def search() -> str:
 
 @views.get("/<any(duplicates, similar, groups):kind>")
 def grouping(kind: str) -> str:
+    if _is_folder_gone():
+        return _render("waiting.html")
     try:
         job, sets = collection().grouping(kind)
     except EmptyIndexError:
         return _render("waiting.html")
     found = _with_singles_together(sets or [])
-    page = Page.asked(len(found), GROUPS_A_PAGE)
+    page, n_shown = Page.asked(len(found), GROUPS_A_PAGE), SHOWN_OF_A_SET[kind]
+    shown = [(each, _cards(kind, each, slice(n_shown))) for each in found[page.part]]
     return _render(
         "groups.html",
         kind=kind,
         error=job.error if sets is None else None,
         is_working=sets is None and not job.error,
         n_sets=len(found),
-        sets=[(each, _cards(kind, each, slice(SHOWN_OF_A_SET[kind]))) for each in found[page.part]],
+        sets=shown,
+        n_changed=sum(min(len(each), n_shown) - len(cards) for each, cards in shown),
         singles=found[-1] if sets and len(sets[-1]) == 1 else None,
         n_undone=len(job.result.sets) - len(sets) if sets is not None else 0,
         csv=signed("api.grouping", kind=kind, format="csv"),
@@ -134,15 +152,18 @@ def grouping(kind: str) -> str:
 @views.get("/<any(duplicates, similar, groups):kind>/<key>")
 def group(kind: str, key: str) -> str:
     """Show the whole of the set that holds a picture."""
-    sets, path = collection().grouping(kind)[1], getattr(collection().find(key), "path", None)
+    sets, name = collection().grouping(kind)[1], collection().find(key).id
     if sets is None:
         return grouping(kind)
-    found = next((each for each in _with_singles_together(sets) if path in each), None)
+    sets = _with_singles_together(sets)
+    found = next((each for each in sets if any(m.id == name for m in each.members)), None)
     if found is None:
         abort(404, "That picture is no longer in a group.")
     page = Page.asked(len(found), PICTURES_A_PAGE)
+    cards = _cards(kind, found, page.part)
+    n_changed = max(len(found[page.part]) - len(cards), 0)
     return _render(
-        "group.html", kind=kind, found=found, cards=_cards(kind, found, page.part), page=page
+        "group.html", kind=kind, found=found, cards=cards, page=page, n_changed=n_changed
     )
 
 
@@ -161,12 +182,42 @@ def _render(template: str, **values: Any) -> str:
     return render_template(template, **surroundings(), **values)
 
 
-def _columns() -> dict[str, list[Any]]:
-    """Return those that have any value. A table that cannot be read has had its say already."""
+def _advice_on_words() -> str:
+    """Return what the index says to words that it cannot search by."""
     try:
-        return {name: values for name, values in collection().index.columns().items() if values}
-    except (OSError, ValueError):
-        return {}
+        if not collection().status().knows_words:
+            collection().index.search(text="words")
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _is_folder_gone() -> bool:
+    folder = collection().folder
+    return folder is not None and not folder.is_dir()
+
+
+def _columns() -> tuple[dict[str, list[Any]], dict[str, str]]:
+    """Return those that have any value, and the choices in the address that name no column.
+
+    A table that cannot be read has its say elsewhere.
+    """
+    try:
+        columns = collection().index.columns()
+    except (EmptyIndexError, OSError, ValueError):
+        columns = {}
+    known = set(map(plain, columns))
+    chosen = {name: request.args.get(name, "") for name in ("per", "labels", "tag")}
+    stale = {name: column for name, column in chosen.items() if plain(column) not in {*known, ""}}
+    return {name: values for name, values in columns.items() if values}, stale
+
+
+def _query_card(asked: Search, answer: Answer) -> tuple[Card | None, dict[str, int]]:
+    if asked.query is None:
+        return None, {}
+    size = asked.query.size or collection().large_picture(asked.query.key).size
+    [row] = attributes_of([asked.query]) if isinstance(asked.query, Item) else [{}]
+    return with_things(_card(asked.query, size=size, attributes=row), [h for h, _ in answer.hits])
 
 
 def _with_singles_together(sets: list[DuplicateSet]) -> list[DuplicateSet]:
@@ -196,7 +247,7 @@ def _cards(kind: str, found: DuplicateSet, part: slice) -> list[Card]:
 
 def _card(picture: Item | Upload, **facts: Any) -> Card:
     if isinstance(picture, Item):
-        n_bytes, path = picture.n_bytes, str(picture.path)
+        n_bytes, path = picture.n_bytes, str(collection().path_of(picture.id) or picture.id)
     else:
         n_bytes, path = len(picture.contents), ""
     url, fact = signed("api.picture", key=picture.key), file_fact(picture.size, n_bytes)

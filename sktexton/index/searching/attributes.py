@@ -98,6 +98,15 @@ class Attributes:
         caveat = " ".join(caveat for _, caveat in found if caveat)
         return Passing(np.where(files, firsts, self._starts), files, caveat)
 
+    def without_values_of(self, names: list[str], column: str, passing: Passing) -> Passing:
+        """Let no file pass that has the value of a named one."""
+        if not names:
+            return passing
+        codes, named = self.column(column).codes[passing.rows], set(names)
+        values = codes[[name in named for name in self.names]]
+        kept = ~np.isin(codes, values[values >= 0])
+        return passing._replace(files=kept if passing.files is None else kept & passing.files)
+
     def containing(self, text: str) -> np.ndarray:
         """Tell for each row whether its name or a value holds a text, and whether one is it."""
         columns = [*self._name_columns, *map(self.column, self.headings)]

@@ -23,8 +23,8 @@ from .selection import Selection
 from .snapshot import Snapshot
 
 # With the model of "siglip", a subject is taken to be absent if no cosine reaches this. Tuned on
-# the class names of Wang and DTD-10.
-FITTING_COSINE = 0.08
+# Wang and DTD-10, with the subjects that their benchmark lists.
+FITTING_COSINE = 0.09
 
 
 class Examples(NamedTuple):
@@ -54,6 +54,9 @@ class Search:
     def hits(self, request: Request) -> Hits:
         passing, hits = self.attributes.passing(request.where), Hits()
         examples = self.read(request)
+        if request.per is not None:
+            rejected = [each.id for each in request.unlike if isinstance(each, Hit | Item)]
+            passing = self.attributes.without_values_of(rejected, request.per, passing)
         for rank, (file, found) in enumerate(self.ranked(request, examples, passing), 1):
             name, attributes = self.attributes.names[file], self.attributes.shown(file, passing)
             is_likely = not found.match and found.confidence >= LIKELY_CONFIDENCE

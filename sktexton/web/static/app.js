@@ -1,33 +1,35 @@
 // What a person can do on the page: click, type, drag, drop and paste.
 import { $, $$, say } from "./dom.js";
 import * as large from "./large.js";
-import { ask, change, go, poll, redraw, setBusy, start, STOPPED } from "./page.js";
+import { ask, change, go, poll, redraw, ROOT, setBusy, start, STOPPED } from "./page.js";
+import { shrunk } from "./photos.js";
 
 const DRAG_MILLISECONDS = 1000; // A drag that is still over the page says so more often than this.
 let dragTimer;
 
 async function searchBy(file) {
   if (!file) return say("That is no file. Save the picture, or copy the picture itself.");
+  file = await shrunk(file);
   const limit = Number($("#photo").dataset.limit);
   if (file.size > limit) return say(`${file.name} is too large: the limit is ${limit / 1e6} MB.`);
   const body = new FormData();
   body.append("image", file);
   setBusy(true);
-  const answer = await ask("/api/uploads", { method: "POST", body })
+  const answer = await ask(`${ROOT}/api/uploads`, { method: "POST", body })
     .then((response) => response.json())
     .catch(() => ({ error: "That could not be sent. Is it a file, and is the server running?" }));
-  if (answer.key) return go(searchAddress(answer.key));
-  say(`${answer.error} Try another picture.`);
   setBusy(false);
+  if (answer.key) return go(searchAddress("q", answer.key));
+  say(`${answer.error} Try another picture.`);
   poll();
 }
 
-// A new query keeps the choices that are about the catalogue.
-function searchAddress(key) {
+// A new query keeps the choices that are not about the last one.
+function searchAddress(kind, query) {
   const kept = [...new URLSearchParams(location.search)].filter(([name]) =>
-    ["where", "per", "labels", "tag"].includes(name),
+    ["where", "per", "labels", "tag", "color"].includes(name),
   );
-  return `/search?${new URLSearchParams([["q", key], ...kept])}`;
+  return `${ROOT}/search?${new URLSearchParams([[kind, query], ...kept])}`;
 }
 
 function mark(button, event) {
@@ -35,21 +37,34 @@ function mark(button, event) {
   // By the second click of a double click, another picture may be under the pointer.
   if (event.detail > 1 || card.matches(".leaving")) return;
   card.classList.add("leaving"); // The list then moves only once, when it is redrawn.
-  const next = button.closest("dialog") && large.neighbor(1);
   const add = (parameters) => parameters.append(button.dataset.do, card.dataset.key);
-  change(add, next ? `#${next.dataset.key}` : "");
+  if (button.closest("dialog")) large.keepPlace();
+  change(add, button.closest("dialog") ? location.hash : "");
+}
+
+function find(form) {
+  const text = $("#find-text").value.trim();
+  if (form.id === "find") {
+    return text && "words" in form.dataset ? go(searchAddress("text", text)) : change((p) => p.set("find", text));
+  }
+  if (!$("#query")) return go(text ? searchAddress("text", text) : `${ROOT}/`);
+  change((p) => (text ? p.set("text", text) : p.delete("text")));
 }
 
 const actions = {
   like: mark,
   unlike: mark,
-  undo: (button, event) => event.detail > 1 || change((p) => p.delete(button.name, button.value)),
+  undo: (button, event) => event.detail > 1 || change((p) => p.delete(button.name, button.value), location.hash),
+  unmark: () => $("[data-do=undo]", large.openCard()).click(),
+  clear: (button) => change((parameters) => parameters.delete(button.value)),
+  options: () => document.body.classList.toggle("with-options"),
+  shoot: () => $("#camera").click(),
   whole: () => change((parameters) => parameters.delete("box")),
   more: (button) => change((parameters) => parameters.set("n", button.value)),
   again: () => redraw(),
   choose: () => $("#photo").click(),
   update(button) {
-    ask(`/api/update?prune=${button.value}`, { method: "POST" }).then(poll, () => say(STOPPED, 60));
+    ask(`${ROOT}/api/update?prune=${button.value}`, { method: "POST" }).then(poll, () => say(STOPPED, 60));
   },
   open: (button) => large.open(button.value),
   previous: () => large.step(-1),
@@ -59,7 +74,9 @@ const actions = {
   close: () => $("dialog").close(),
   copy(button) {
     const { path } = (button.closest("li") ?? large.openCard()).dataset;
-    navigator.clipboard.writeText(path).then(() => say(`Copied ${path}`, 3), () => say(path, 20));
+    // A page that is not encrypted has no clipboard.
+    const copying = navigator.clipboard?.writeText(path) ?? Promise.reject();
+    copying.then(() => say(`Copied ${path}`, 3), () => say(path, 20));
   },
 };
 
@@ -69,7 +86,7 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a:not([download], [href^='#'])");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  go(link.matches("li > a") ? searchAddress(link.parentElement.dataset.key) : link.href);
+  go(link.matches("li > a") ? searchAddress("q", link.parentElement.dataset.key) : link.href);
 });
 
 addEventListener("change", ({ target }) => {
@@ -77,7 +94,7 @@ addEventListener("change", ({ target }) => {
   if (sets) change((p) => (target.value ? p.set(sets, target.value) : p.delete(sets)));
   if (target.id === "color") change((p) => (target.checked ? p.set("color", 0) : p.delete("color")));
   if (target.id === "differences") large.showDifferences();
-  if (target.id === "photo" && target.files.length) {
+  if (target.type === "file" && target.files.length) {
     searchBy(target.files[0]);
     target.value = "";
   }
@@ -97,7 +114,7 @@ addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (form.id === "box") return searchPart($$("input", form).map((input) => input.valueAsNumber));
-  if (form.id === "find") return change((p) => p.set("find", $("#find-text").value));
+  if (form.id === "find" || form.id === "words") return find(form);
   if (form.id !== "filter") return go(`?${new URLSearchParams(new FormData(form))}`);
   change((p) => p.append("where", `${$("#filter-column").value}=${$("#filter-value").value}`));
   $("#filter-value").value = "";
@@ -107,7 +124,7 @@ addEventListener("submit", (event) => {
 addEventListener("drawn", () => $("#box")?.reset());
 
 addEventListener("pointerdown", (press) => {
-  const svg = press.button === 0 && press.target.closest("#query svg");
+  const svg = press.button === 0 && press.target.closest("#query:not([data-whole]) svg");
   if (!svg) return;
   const { width, height } = svg.viewBox.baseVal;
   const place = (event) => {

@@ -10,8 +10,10 @@ const dialog = $("dialog");
 let zoom = 1; // Times the size that fits.
 let centre = { x: 0.5, y: 0.5 }; // In shares of a picture's sides.
 let drawnFor, lastKey;
+let keptPlace; // Among the hits, while the list is fetched again after a mark.
 
 const cards = () => $$("main .cards li, main .marks li");
+const hits = () => $$("#hits .cards li");
 export const openCard = () => cards().find((card) => `#${card.dataset.key}` === location.hash);
 
 function figureOf(card) {
@@ -23,7 +25,7 @@ function figureOf(card) {
   const image = Object.assign($("img", figure), { loading: "eager", draggable: false });
   image.src = `${card.dataset.url}&large=1`;
   image.onerror = () => {
-    say("That picture has changed, or is no longer in the folder.");
+    say("That picture has changed, or is no longer there.");
     poll();
   };
   if (card.dataset.size) figure.dataset.size = card.dataset.size;
@@ -31,12 +33,21 @@ function figureOf(card) {
   return figure;
 }
 
+// A marked picture leaves the list, and the one that takes its place is shown.
+export function keepPlace() {
+  keptPlace = hits().indexOf(openCard());
+}
+
 function show() {
+  const next = dialog.open && keptPlace !== undefined && (hits()[keptPlace] ?? hits().at(-1));
+  if (next) history.replaceState(history.state, "", `#${next.dataset.key}`);
+  keptPlace = undefined;
   const card = openCard();
   if (!card) return dialog.close();
-  const sides = [...new Set([$("#query") ?? card.parentElement.firstElementChild, card])];
-  const keys = sides.map((side) => side.dataset.key).join();
+  const sides = [...new Set([$("#query") ?? ($(".search") ? card : card.parentElement.firstElementChild), card])];
+  const keys = sides.map((side) => side.dataset.key + $(".name", side).textContent).join();
   for (const control of $$("[data-needs=mark]")) control.hidden = !$("[data-do=like]", card);
+  $("[data-needs=unmark]").hidden = !card.closest(".marks");
   $("[data-needs=differences]").hidden = !card.dataset.differences;
   lastKey = card.dataset.key;
   if (!dialog.open) dialog.showModal();
@@ -117,7 +128,7 @@ export function zoomBy(factor, event) {
   pan(frame, growth && growth * (event.x - x - width / 2), growth && growth * (event.y - y - height / 2));
 }
 
-export function neighbor(by) {
+function neighbor(by) {
   return cards()[cards().indexOf(openCard()) + by];
 }
 
@@ -127,7 +138,7 @@ export function step(by) {
 }
 
 export function open(key) {
-  history.pushState({ isOpened: true }, "", `#${key}`);
+  history.pushState({ scroll: scrollY, isOpened: true }, "", `#${key}`);
   show();
 }
 
@@ -137,9 +148,9 @@ dialog.addEventListener("close", () => {
   drawnFor = undefined;
   const card = cards().find((each) => each.dataset.key === lastKey);
   if (card) $("[data-do=open]", card).focus();
-  if (!openCard()) return;
+  if (!location.hash) return;
   if (history.state?.isOpened) history.back();
-  else history.replaceState(null, "", location.pathname + location.search);
+  else history.replaceState(history.state, "", location.pathname + location.search);
 });
 
 dialog.addEventListener("keydown", (event) => {

@@ -1,16 +1,18 @@
 // The server draws every view from its address. This fetches views with the token, and shows them.
 import { $, $$, morph, say } from "./dom.js";
 
-export const STOPPED = "The server does not answer. Start sktexton serve again, and open its new link.";
+export const ROOT = new URL("..", import.meta.url).pathname.slice(0, -1); // Any path prefix.
+export const STOPPED = "The server does not answer. If it was started again, open its new link.";
+const TOKEN = `token${ROOT}`;
 const SLOW = "Searching… The very first search also compiles, for up to a minute.";
 const POLL_MILLISECONDS = 800;
 const address = () => location.pathname + location.search;
 let shown = address(); // The address that the view was drawn for.
 let turn = 0; // Only the latest change is drawn.
-let slowTimer, pollTimer;
+let slowTimer, pollTimer, placeTimer;
 
 export function ask(url, options = {}) {
-  return fetch(url, { ...options, headers: { Authorization: `Bearer ${localStorage.token}` } });
+  return fetch(url, { ...options, headers: { Authorization: `Bearer ${localStorage[TOKEN]}` } });
 }
 
 export function setBusy(isBusy) {
@@ -52,7 +54,7 @@ function draw(page, isNewView) {
   dispatchEvent(new Event("drawn"));
 }
 
-export async function redraw({ isNewView = false, scroll } = {}) {
+export async function redraw({ isNewView = false, place } = {}) {
   const mine = ++turn;
   clearTimeout(pollTimer);
   shown = address();
@@ -62,18 +64,26 @@ export async function redraw({ isNewView = false, scroll } = {}) {
   setBusy(false);
   if (!page) return;
   draw(page, isNewView);
-  if (scroll !== undefined) scrollTo(0, scroll);
+  if (place?.key) $(`main li[data-key="${CSS.escape(place.key)}"] a`)?.focus({ preventScroll: true });
+  if (place) scrollTo(0, place.scroll ?? 0);
   watch();
 }
 
+// The browser cannot restore the place in a list that is fetched after it has gone back.
+function notePlace() {
+  if (document.body.matches(".busy") || address() !== shown) return;
+  const key = document.activeElement.closest("main li")?.dataset.key;
+  history.replaceState({ ...history.state, scroll: scrollY, key }, "");
+}
+
 function push(url) {
-  history.replaceState({ ...history.state, scroll: scrollY }, "");
-  history.pushState(null, "", url);
+  notePlace();
+  history.pushState({ scroll: scrollY }, "", url);
 }
 
 export function go(url) {
   push(url);
-  return redraw({ isNewView: true, scroll: 0 });
+  return redraw({ isNewView: true, place: {} });
 }
 
 export function change(edit, fragment = "") {
@@ -90,7 +100,7 @@ export async function poll() {
   if (document.body.matches(".busy")) return; // That redraw goes on watching.
   const mine = ++turn;
   const isSearch = Boolean($(".search"));
-  const page = await fetchPage(isSearch ? "/files" : address());
+  const page = await fetchPage(isSearch ? `${ROOT}/files` : address());
   if (mine !== turn || !page) return;
   if (isSearch && $("#progress", page)) morph($("#progress"), $("#progress", page));
   else draw(page, false);
@@ -103,19 +113,24 @@ function watch() {
 
 export function start() {
   const url = new URL(location);
-  if (url.searchParams.has("token") && !$("#refusal")) localStorage.token = url.searchParams.get("token");
+  if (url.searchParams.has("token") && !$("#refusal")) localStorage[TOKEN] = url.searchParams.get("token");
   if (url.searchParams.has("token") || url.searchParams.has("ticket")) {
     for (const name of ["token", "ticket"]) url.searchParams.delete(name);
     history.replaceState(null, "", url);
     shown = address();
   }
+  history.scrollRestoration = "manual";
+  addEventListener("scroll", () => {
+    clearTimeout(placeTimer);
+    placeTimer = setTimeout(notePlace, 200); // Safari limits how often the history may be written.
+  });
   addEventListener("popstate", ({ state }) => {
     if (address() === shown) return dispatchEvent(new Event("drawn"));
-    redraw({ isNewView: true, scroll: state?.scroll ?? 0 });
+    redraw({ isNewView: true, place: state ?? {} });
   });
   // A person who comes back from the file manager, or another tab, may have changed something.
   addEventListener("focus", poll);
-  if ($("#refusal")) return redraw();
+  if ($("#refusal")) return redraw({ place: history.state ?? {} });
   dispatchEvent(new Event("drawn"));
   watch();
 }

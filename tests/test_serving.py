@@ -1,0 +1,241 @@
+"""The server as other machines and other programs meet it."""
+
+import io
+import json
+import os
+import re
+import threading
+import time
+import urllib.request
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from serving import app_of, serving, wait_for
+from skimage import data
+
+from sktexton import ImageIndex
+from sktexton.cli import main
+from sktexton.web import create_app, turns, uploads
+from sktexton.web.address import Address
+from sktexton.web.collection import Collection
+
+TOKEN = "a/long+token=of&mine"
+
+
+def jpeg(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
+
+
+def form(pixels, **fields):
+    return {"image": (io.BytesIO(jpeg(pixels)), "photo.jpg"), **fields}
+
+
+def client_of(index, **options):
+    client = create_app(index, token=TOKEN, **options).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {TOKEN}"
+    return client
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = ImageIndex(None, tmp_path / "store.db")
+    store.add([data.astronaut(), data.coffee()], ["suit", "cup"], [{"price": 9}, {"price": 2}])
+    return store
+
+
+def test_a_store_is_filled_asked_and_emptied(tmp_path):
+    client = client_of(ImageIndex(None, tmp_path / "new.db"), writable=True)
+    assert client.post("/api/search", data=form(data.cat())).json == []
+    assert "store is empty" in client.get("/").text
+    name = "https://shop/a b/é.jpg"
+    address, row = f"/api/images/{name}", {"name": "Cat", "price": 12.5}
+    assert (
+        client.put(address, data=form(data.coffee(), attributes=json.dumps(row))).status_code == 201
+    )
+    assert client.put(address, data=form(data.cat())).status_code == 200
+    assert client.get(address).json["attributes"] == row
+    [hit] = client.post("/api/search?n=3", data=form(data.cat()[40:, 60:], where="price=10..")).json
+    assert (hit["id"], hit["path"], hit["attributes"], bool(hit["match"])) == (
+        name,
+        None,
+        row,
+        True,
+    )
+    assert client.post("/api/search", data=form(data.cat(), where="price=..10")).json == []
+    assert [client.delete(address).status_code for _ in range(2)] == [200, 404]
+    assert client.get(address).status_code == 404
+
+
+def test_a_bad_write_changes_nothing(store):
+    client = client_of(store, writable=True)
+    for fields in [
+        {},
+        {"image": "a name, not a file"},
+        {"image": (io.BytesIO(jpeg(data.cat())[:3000]), "cut.jpg")},
+        form(data.cat(), price="3"),
+        *(form(data.cat(), attributes=text) for text in ("{", "[1]", "null", '{"a": [1]}')),
+    ]:
+        assert client.put("/api/images/cup", data=fields).status_code == 400
+    assert (store.search([data.coffee()])[0].id, store.attributes(["cup"])) == (
+        "cup",
+        [{"price": 2}],
+    )
+
+
+def test_only_a_writable_store_is_written_to(store, folder):
+    (index := ImageIndex(folder)).update()
+    for client, name in [(client_of(store), "cup"), (client_of(index), "0/0.png")]:
+        assert client.put(f"/api/images/{name}", data=form(data.cat())).status_code == 405
+        assert client.delete(f"/api/images/{name}").status_code == 405
+        assert client.get(f"/api/images/{name}").status_code == 200
+    with pytest.raises(ValueError, match="never written"):
+        create_app(index, token=TOKEN, writable=True)
+
+
+def test_every_page_of_a_store(store):
+    store.add([data.coffee()], ["mug"])
+    client = client_of(store)
+    key = client.get("/api/images/suit").json["key"]
+    assert max(Image.open(io.BytesIO(client.get(f"/api/pictures/{key}").data)).size) > 100
+    page = client.get(f"/search?q={key}").text
+    assert ("cup" in page, "No match" in page) == (True, False)  # It has no pixels to match.
+    for kind in ("duplicates", "groups"):
+        wait_for(lambda kind=kind: client.get(f"/api/{kind}").status_code != 202)
+    for path in ("/", "/duplicates", "/groups", "/api/duplicates?format=csv"):
+        assert "mug" in client.get(path).text
+    assert "suit" in client.get(f"/groups/{key}").text
+    assert client.post("/api/update").status_code == 409
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_no_reply_holds_an_absolute_path(folder, tmp_path):
+    (outside := tmp_path / "out side").mkdir()
+    Image.fromarray(data.cat()).save(outside / "cat.png")
+    (folder / "link").symlink_to(outside)
+    (folder / "notes.jpg").write_text("notes")
+    (folder / "copy.png").write_bytes((folder / "0/0.png").read_bytes())
+    (table := outside / "stock.csv").write_text(
+        f"file,kind\n{folder}/0/1.png,a\n{folder}/0/x.png,b"
+    )
+    client = client_of(ImageIndex(folder, outside / "index.db", table=table))
+    replies = [client.get("/").text, client.post("/api/update").text]
+    wait_for(lambda: not client.get("/api/status").json["updating"])
+    wait_for(lambda: client.get("/api/duplicates").status_code != 202)
+    key, other = (each["key"] for each in client.get("/api/pictures").json["pictures"][:2])
+    search = f"search?q={key}&like={other}"
+    paths = ["", "files", "duplicates", "?find=bus", search, "search?text=bus", "api/status"]
+    paths += [f"api/{search}", f"api/{search}&format=csv", "api/pictures", "api/columns"]
+    paths += ["api/duplicates", "api/duplicates?format=csv", "api/search?text=bus"]
+    for damage in (
+        lambda: None,
+        table.unlink,
+        lambda: (outside / "index.db").write_text("x" * 999),
+    ):
+        damage()
+        replies += [client.get(f"/{path}").text for path in paths]
+    assert "the link leads outside, to out side" in "".join(replies)
+    assert re.findall(f".*{tmp_path.name}.*", "".join(replies)) == []
+
+
+@pytest.mark.parametrize(
+    ("address", "good", "bad"),
+    [
+        (Address(), ["localhost:1", "127.0.0.1"], ["10.0.0.2", "[::2]", "example.org"]),
+        (Address("10.0.0.2"), ["10.0.0.2:80"], ["10.0.0.3", "10.0.0.2.example.org"]),
+        (Address("::"), ["10.0.0.3", "[fd00::1]:80"], ["example.org", "1.example.org", ""]),
+        (Address(url="https://Shop.example/a"), ["shop.example"], ["example", "a.shop.example"]),
+    ],
+)
+def test_which_hosts_are_answered(address, good, bad):
+    assert list(filter(address.has_host, good + bad)) == good
+
+
+def test_under_a_prefix_behind_a_proxy(store):
+    client = client_of(store, url="https://shop.example:443/find/")
+    page = client.get("/find/", headers={"Host": "shop.example"}).text
+    links = re.findall(r'(?:href|src)="(/.*?)"', page)
+    assert links
+    assert all(link.startswith("/find/") for link in links)
+    stranger = client.application.test_client()
+    assert stranger.get(next(link for link in links if "sign=" in link)).status_code == 200
+    assert stranger.get("/find/api/status").status_code == 403
+    for origin, status in [("https://shop.example", 200), ("https://other.example", 403)]:
+        assert client.get("/find/api/status", headers={"Origin": origin}).status_code == status
+    assert client.get("/find/", headers={"Host": "other.example"}).status_code == 403
+
+
+def test_workers_share_uploads_in_private_and_not_for_long(store):
+    one, other = client_of(store), client_of(store)
+    key = one.post("/api/uploads", data=form(data.coffee())).json["key"]
+    assert other.get(f"/api/search?q={key}").json[0]["id"] == "cup"
+    [kept] = store.index_file.parent.glob("scratch/*/*")
+    assert other.get("/api/search?q=photo-/../" + kept.name).status_code == 404
+    os.utime(kept, (time.time() - uploads.KEPT_SECONDS - 9,) * 2)
+    key = one.post("/api/uploads", data=form(data.cat())).json["key"]
+    assert not kept.exists()
+    if os.name == "posix":
+        kept.parent.chmod(0o777)
+        assert one.post("/api/uploads", data=form(data.cat())).status_code == 409
+        assert one.get(f"/api/pictures/{key}").status_code == 404
+
+
+def test_past_the_queue_a_search_is_refused_while_the_others_wait(store, monkeypatch):
+    monkeypatch.setattr(turns, "MAX_WAITING", 2)
+    (served := Collection(store)).turns, statuses = turns.Turns(1), []
+    app = app_of(served)
+
+    def ask():
+        reply = app.test_client().post("/api/search?token=secret", data=form(data.cat()))
+        statuses.append((reply.status_code, reply.headers.get("Retry-After")))
+
+    with closing(served), served.turns.take():
+        threads = [threading.Thread(target=ask) for _ in range(3)]
+        [thread.start() for thread in threads]
+        wait_for(lambda: statuses)
+    [thread.join() for thread in threads]
+    assert statuses == [(503, "2"), (200, None), (200, None)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "token", "message"),
+    [
+        (["."], "short", "16 characters"),
+        (["."], "", "16 characters"),
+        ([".", "--writable"], None, "never written"),
+        ([".", "--host", ""], None, "needs an address"),
+        ([".", "--url", "shop.example"], None, "must be like"),
+        (["new.db"], None, "does not exist"),
+        (["photos", "--writable"], None, "does not exist"),
+        (["new.db", "--writable", "--index", "i.db"], None, "not a store"),
+    ],
+)
+def test_the_command_refuses(arguments, token, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "scratch")
+    monkeypatch.setattr("waitress.create_server", None)
+    result = CliRunner().invoke(
+        main, ["serve", *arguments, "--port", "0"], env={"SKTEXTON_TOKEN": token}
+    )
+    assert (result.exit_code > 0, message in result.stderr, os.listdir()) == (True, True, [])
+
+
+def test_another_address_gets_a_qr_code_and_a_warning(store):
+    with serving("serve", store.index_file, "--host", "0.0.0.0", SKTEXTON_TOKEN=TOKEN) as server:
+        assert (server.token, "0.0.0.0" in server.base) == (TOKEN, False)
+        assert "\N{FULL BLOCK}" * 25 in server.process.stdout.readline()
+        port = server.base.rpartition(":")[2]
+        with urllib.request.urlopen(
+            server.link.replace(server.base, f"http://127.0.0.1:{port}")
+        ) as page:
+            assert str(Path(store.index_file).parent) not in page.read().decode()
+    assert "not encrypted" in server.notes
