@@ -18,6 +18,7 @@ from skimage import data
 
 from sktexton import ImageIndex
 from sktexton.cli import main
+from sktexton.index import Hits
 from sktexton.web import create_app, turns, uploads
 from sktexton.web.address import Address
 from sktexton.web.collection import Collection
@@ -199,12 +200,15 @@ def test_past_the_queue_a_search_is_refused_while_the_others_wait(store, monkeyp
         reply = app.test_client().post("/api/search?token=secret", data=form(data.cat()))
         statuses.append((reply.status_code, reply.headers.get("Retry-After")))
 
-    with closing(served), served.turns.take():
-        threads = [threading.Thread(target=ask) for _ in range(3)]
+    with closing(served), (gate := threading.Lock()):
+        monkeypatch.setattr(
+            served.index, "search", lambda *_, **__: wait_for(lambda: not gate.locked()) and Hits()
+        )
+        threads = [threading.Thread(target=ask) for _ in range(4)]
         [thread.start() for thread in threads]
         wait_for(lambda: statuses)
     [thread.join() for thread in threads]
-    assert statuses == [(503, "2"), (200, None), (200, None)]
+    assert statuses == [(503, "2"), *[(200, None)] * 3]
 
 
 @pytest.mark.parametrize(

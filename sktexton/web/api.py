@@ -95,17 +95,14 @@ def put_image(name: str) -> Any:
         rows = None if text is None else [dict(**json.loads(text))]
     except (TypeError, ValueError, RecursionError):
         abort(400, 'attributes must be a JSON object, such as {"price": 12.5}.')
-    with collection().turns.take():
-        is_new = _named(name) is None
-        store.add([photo.contents], [name], rows)
+    is_new = _named(name) is None
+    collection().turns.run(store.add, [photo.contents], [name], rows)
     return {"id": name}, 201 if is_new else 200
 
 
 @api.delete("/images/<path:name>")
 def delete_image(name: str) -> Any:
-    store = _writable_store()
-    with collection().turns.take():
-        n_removed = store.remove([name])
+    n_removed = collection().turns.run(_writable_store().remove, [name])
     return {"id": name} if n_removed else abort(404, "There is no image with that id.")
 
 

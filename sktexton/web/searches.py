@@ -60,10 +60,8 @@ class Search:
         like = [*([source_of(self.query)] if self.query else []), *self.liked.values()]
         if served.folder is None and not served.status().searchable:
             return Answer([])
-        with served.turns.take():
-            hits = served.index.search(
-                like, n_asked, unlike=[*self.unliked.values()], **self.options
-            )
+        unlike = list(self.unliked.values())
+        hits = served.turns.run(served.index.search, like, n_asked, unlike=unlike, **self.options)
         items = served.catalog.unchanged(hit.id for hit in hits) if hits else {}
         kept = [hit for hit in hits if hit.id in items]
         found = [
@@ -100,8 +98,7 @@ class Search:
 
 def tag_asked(column: str) -> Tag:
     source, box = source_of(_query_asked()), _box_asked()
-    with collection().turns.take():
-        return collection().index.tag([source], column, box=box)[0]
+    return collection().turns.run(collection().index.tag, [source], column, box=box)[0]
 
 
 def _query_asked() -> Item | Upload:
