@@ -7,6 +7,7 @@ It needs Linux or macOS. Builds are in processor seconds, on all cores; searches
 """
 
 import argparse
+import secrets
 import shutil
 import sqlite3
 import tempfile
@@ -22,8 +23,7 @@ from PIL import Image
 
 from sktexton import ImageIndex, Retriever, TextonEmbedding
 from sktexton.datasets import load_wang
-from sktexton.web.collection import Collection
-from sktexton.web.server import create_app
+from sktexton.web import create_app
 
 
 def make_folder(folder, photos, n_images, rng):
@@ -152,20 +152,16 @@ def measure(folder, queries, n_images):
 
     catalogue(folder, queries, n_images, rounds)
 
-    with closing(Collection(folder, None)) as collection:
-        while collection.update.is_running:
-            time.sleep(0.1)
-        client, items = (
-            create_app(collection, "token").test_client(),
-            collection.catalog.page(0, 10),
-        )
-        client.environ_base["HTTP_AUTHORIZATION"] = "Bearer token"
-        click, warm, last_page = race(
-            lambda: [client.get(f"/search?q={item.key}") for item in items],
-            lambda: [collection.index.search([item.path], 48) for item in items],
-            lambda: client.get(f"/?page={n_images}"),
-            rounds=rounds,
-        )
+    index, token = ImageIndex(folder, n_jobs=1), secrets.token_hex()
+    client = create_app(index, token=token).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {token}"
+    pictures = client.get("/api/pictures").json["pictures"][:10]
+    click, warm, last_page = race(
+        lambda: [client.get(f"/search?q={each['key']}") for each in pictures],
+        lambda: [index.search([folder / each["id"]], 48) for each in pictures],
+        lambda: client.get(f"/?page={n_images}"),
+        rounds=rounds,
+    )
     row("A click in the browser", f"{click / warm:.2f} times the warm search")
     row("The last page of pictures", f"{1000 * last_page:.0f} ms")
 

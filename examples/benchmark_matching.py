@@ -339,6 +339,12 @@ def cost(folder):
             queries
         )
         print(f"{name}: {1000 * seconds:.0f} ms, {seconds / decode_seconds(folder):.0f} decodes")
+    both = ImageIndex(None, engine.index.index_file, n_jobs=2)
+    one, two = race(
+        *(lambda each=each: [each.search([q]) for q in queries] for each in (engine.index, both)),
+        rounds=3,
+    )
+    print(f"The same on two cores: {one / two:.2f} times as fast")
 
 
 def stocked(folder):

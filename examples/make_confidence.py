@@ -78,7 +78,7 @@ def pairs_of(kind, make_task):
             found = Candidates(MatchQuery(picture), stored, [], Scope(), task.color)
         found.verify(list(range(min(len(features), 5))), 12)
         if not found.is_sure:
-            found.verify_with_tilts([])
+            found.verify_with_tilts()
         for row, evidence in found.compared.items():
             if row not in unknown:
                 rivals = found.rivals.of(row, found.compared)

@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("SKTEXTON_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
 FIREFOX = os.environ.get("SKTEXTON_FIREFOX")  # To run them in that instead.
-PATIENCE = 45_000  # Milliseconds. The first run compiles.
+PATIENCE = 240_000  # Milliseconds. The first run compiles.
 PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True}
 
 
@@ -52,4 +52,4 @@ def search_by(page, name):
 
 def listed(page, section="#alike"):
     expect(page.locator("body:not(.busy) #hits")).to_be_attached()
-    return page.locator(f"{section} bdi").all_text_contents()
+    return page.locator(f"{section} li bdi").all_text_contents()

@@ -186,7 +186,7 @@ def test_export(folder):
         ("index nowhere", "does not exist"),
         ("index tiles --method sift", "sift"),
         ("index tiles --index nowhere/i.db", "Cannot write the index"),
-        ("search tiles", "Missing argument"),
+        ("search tiles", "Give a QUERY"),
         ("search tiles notes.png", "notes.png.*not an image"),
         ("search tiles tiles/0/0.png --no-update", "no index"),
         ("search tiles tiles/0/0.png -n 0", "-n"),

@@ -59,7 +59,7 @@ def test_scikit_learn_check(estimator, check):
 def test_a_bad_parameter_fails_in_fit_by_name(cls, value, samples):
     X = samples[0][:4] if issubclass(cls, ImageTransformer) else np.eye(4)
     for name in cls().get_params():
-        if (name, value) == ("model", "nonsense"):  # Only the hub can tell.
+        if name in ("model", "device") and value == "nonsense":  # Only the hub or PyTorch can tell.
             continue
         estimator = cls(**{name: value})
         with pytest.raises(ValueError, match=rf"\b{name}\b"):

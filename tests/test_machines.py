@@ -7,17 +7,28 @@ import subprocess
 import sys
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 from joblib import parallel_config
+from numba.core.sigutils import normalize_signature
 from numpy.testing import assert_array_equal
 from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sktexton
-from sktexton import GLCMTransformer, ImageTransformer, Retriever, TextonEmbedding, read_image
+from sktexton import (
+    GLCMTransformer,
+    ImageIndex,
+    ImageTransformer,
+    Retriever,
+    TextonEmbedding,
+    read_image,
+)
+from sktexton._kernels import _ahead, _cache
+from sktexton._threads import working_ahead
 from sktexton.images import map_chunks, open_picture
 from sktexton.images._limits import SHARED
 
@@ -163,3 +174,33 @@ def test_threads_that_could_only_wait_are_not_started(monkeypatch):
     assert len(np.unique(Threads(n_jobs=4).fit_transform(images))) > 1
     monkeypatch.setattr(SHARED, "limit", 15_000)
     assert len(np.unique(Threads(n_jobs=4).fit_transform(images))) == 1
+
+
+def test_what_is_compiled_ahead_is_just_what_a_search_calls(folder):
+    (index := ImageIndex(folder)).update()
+    index.search([np.rot90(np.asarray(Image.open(folder / "3/12.png")))[9:]])
+    for module, kernels in _ahead.KERNELS.items():
+        for name, types in kernels.items():
+            kernel = getattr(import_module(f"sktexton._kernels.{module}"), name)
+            assert normalize_signature(f"({types})")[0] in kernel.signatures, name
+
+
+def test_helpers_start_once_for_a_cache_and_end_with_their_process(tmp_path, monkeypatch):
+    started, stops = [], []
+    monkeypatch.setattr(_cache, "cpu_count", lambda: 3)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **_: started.append(command[-2:]))
+    monkeypatch.setattr(_cache.atexit, "register", lambda *call: stops.append(call))
+    for _ in range(2):
+        _cache._start_helpers.__wrapped__(tmp_path)
+    assert (started, len(stops)) == ([["0", "2"], ["1", "2"]], 2)
+
+
+def test_a_querys_work_is_shared_in_order_and_what_is_not_asked_for_is_dropped():
+    done = []
+    with working_ahead(2) as map_each:
+        assert list(map_each(lambda n: n * n, range(50))) == [n * n for n in range(50)]
+        (gate := threading.Lock()).acquire()
+        map_each(lambda n: (gate.acquire(timeout=30), done.append(n), gate.release()), range(5))
+    gate.release()
+    time.sleep(0.2)
+    assert done in ([], [0])

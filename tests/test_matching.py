@@ -178,6 +178,7 @@ def test_the_pipeline_ranks_as_the_index_does(index, photos):
 
 def test_only_an_unsure_query_is_looked_at_again(index, photos, monkeypatch):
     views, view = [], MatchQuery._view
+    index = ImageIndex(index.folder, n_jobs=1)  # A spare thread would start on them in any case.
     monkeypatch.setattr(MatchQuery, "_view", lambda *args: views.append(1) or view(*args))
     assert index.search([by_phone(photos["cat"])])[0].match
     assert not views

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy import ndimage
 
-from sktexton._kernels import consensus, keypoints, pairing, patches
-from sktexton.matching.keypoints import as_frames
+from sktexton._kernels import agreement, consensus, keypoints, pairing, patches, warping
+from sktexton.matching.keypoints import as_frames, ascending
+
+WORK = np.full(8 * warping.RUN, np.nan, "f4")  # Scratch, whose contents must not matter.
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def test_a_blob_by_hand():
 
 
 def test_sampling_and_histograms(image):
-    patches.sample(image, 5.5, 30.2, 1.3, 0.7, patch := np.empty((18, 18), "f4"))
+    patches.sample(image, 5.5, 30.2, 1.3, 0.7, WORK, (patch := np.empty((18, 18), "f4")).ravel())
     v, u = np.indices((18, 18)) - 8.5
     places = 5.5 + 30.2j + 1.3 * np.exp(0.7j) * (u + 1j * v)
     expected = ndimage.map_coordinates(image, [places.imag, places.real], order=1, mode="nearest")
@@ -60,38 +63,46 @@ def test_sampling_and_histograms(image):
     turned = slopes * np.exp(-0.25j * np.pi * np.arange(8))[:, None, None]
     shares = np.maximum(turned.real - abs(turned.imag), 0)
     sums = np.einsum("ry,dyx,cx->rdc", patches.CELLS, shares, patches.CELLS).ravel()
-    patches.gradient_histograms(patch, values := np.empty(128, "f4"))
+    patches.gradient_histograms(patch.ravel(), WORK, values := np.empty(128, "f4"))
     assert_allclose(values**2, sums / sums.sum(), atol=1e-5)
+
+
+def orientations(patch):
+    n_peaks, *angles = patches.orientations(patch.ravel(), WORK)
+    return angles[:n_peaks]
 
 
 @pytest.mark.parametrize("angle", [0.3, 1.4, 2.5, 4.0, 5.9])
 def test_a_ramp_faces_uphill_and_a_ridge_both_ways(angle):
     y, x = np.indices((18, 18)) - 8.5
     ramp = (x * np.cos(angle) + y * np.sin(angle)).astype("f4")
-    assert_allclose(patches.orientations(ramp), [angle], atol=0.03)
-    assert len(patches.orientations(ramp)) == 1
-    assert not len(patches.orientations(0 * ramp))
-    assert_allclose(np.mod(patches.orientations(abs(ramp)), np.pi), [angle % np.pi] * 2, atol=0.05)
+    assert_allclose(orientations(ramp), [angle], atol=0.03)
+    assert len(orientations(ramp)) == 1
+    assert not len(orientations(0 * ramp))
+    assert_allclose(np.mod(orientations(abs(ramp)), np.pi), [angle % np.pi] * 2, atol=0.05)
 
 
 def test_closest_pairs_and_their_asymmetric_distances(rng):
-    a, b = rng.integers(2**64, size=(2, 40, 2), dtype="u8")
-    distances = bits_apart(a, b)
-    i, j, found = pairing.closest_pairs(a, b, 56).T
+    a, b = rng.integers(2**32, size=(2, 90, 4), dtype="u4")
+    distances = bits_apart(a[:, :3], b[:, :3])
+    i, j, found = pairing.closest_pairs(a, b, 38).T
     closest = np.sort(distances, axis=0)[:3].T
-    assert_array_equal(found, closest[closest <= 56])
+    assert_array_equal(found, closest[closest <= 38])
     assert_array_equal(distances[i, j], found)
-    weights = rng.random((40, 128))
-    unlike = np.unpackbits((a[i] ^ b[j]).view("u1"), axis=1, bitorder="little")
+    weights = rng.random((90, 96), "f4")
+    unlike = np.unpackbits((a[i] ^ b[j]).view("u1"), axis=1, bitorder="little")[:, :96]
     summed = pairing.asymmetric_distances(a, weights, b, np.column_stack([i, j]))
-    assert_allclose(summed, (unlike * weights[i]).sum(axis=1))
+    assert_allclose(summed, (unlike * weights[i]).sum(axis=1), 1e-5)
 
 
 def test_pairs_by_hand():
-    a, b = np.array([[0b111, 0], [0b1, 0], [0, 0b11]], "u8"), np.zeros((1, 2), "u8")
+    a, b = (
+        np.array([[0b111, 0, 0, 0], [0b1, 0, 0, 0], [0, 0, 0b11, 0]], "u4"),
+        np.zeros((1, 4), "u4"),
+    )
     pairs = pairing.closest_pairs(a, b, 2)
     assert pairs.tolist() == [[1, 0, 1], [2, 0, 2]]
-    weights = np.tile(np.arange(128.0), (3, 1))
+    weights = np.tile(np.arange(96, dtype="f4"), (3, 1))
     assert pairing.asymmetric_distances(a, weights, b, pairs).tolist() == [0, 64 + 65]
 
 
@@ -100,13 +111,56 @@ def test_close_postings(rng):
     images, starts = rng.integers(5, size=50, dtype="u8"), np.arange(0, 51, 10)
     words = np.array([rng.choice(np.arange(-1, 5), 2, replace=False) for _ in range(6)])
     postings = filed | np.uint64(7 << 44) | images << pairing.IMAGE_SHIFT
-    point, entry, distance = pairing.close_postings(words, signatures, starts, postings, 4).T
+    rows = np.array([10, 11, -1, 13, 14], "i4")
+    found = pairing.close_postings(words, signatures, starts, postings, rows, 4)
     is_asked = (words[..., None] == np.arange(50) // 10).any(axis=1)
     apart = np.where(is_asked, bits_apart(signatures, filed), 99)
-    least = {(i, k): apart[i, images == k].min() for i, k in np.ndindex(6, 5)}
-    found = zip(zip(point, images[entry], strict=True), distance, strict=True)
-    assert sorted(found) == [item for item in least.items() if item[1] <= 4]
-    assert_array_equal(apart[point, entry], distance)
+    least = [[i, rows[k], 7, apart[i, images == k].min()] for i, k in np.ndindex(6, 5) if k != 2]
+    assert sorted(found.tolist()) == [each for each in least if each[3] <= 4]
+
+
+def test_ascending_is_a_stable_argsort(rng):
+    values = rng.integers(50, size=300) / 7
+    assert_array_equal(ascending(values), np.argsort(values, kind="stable"))
+
+
+@pytest.mark.parametrize("shape", [(50, 61), (1, 61), (50, 1)])
+def test_warping_is_pillows(image, shape):
+    plane = np.ascontiguousarray(image[: shape[0], : shape[1]])
+    matrix = np.array([[0.9, 0.2, -6], [-0.1, 1.1, -4], [0.001, -0.002, 1]], "f4")
+    warping.warp_plane(plane, matrix, out := np.empty((40, 70), "f4"), -1.0)
+    view = Image.Transform.PERSPECTIVE, matrix.ravel()[:8].tolist(), Image.Resampling.BILINEAR
+    expected = np.floor(Image.fromarray(plane).transform((70, 40), *view, fillcolor=-1))
+    assert (out >= 0).any()
+    assert np.mean(out == expected) > 0.995
+
+
+def test_warping_by_hand():
+    to_source = np.array([[1, 0, 0.25], [0, 1, 0], [0, 0, 1]], "f4")
+    warping.warp_plane(np.array([[0, 10]], "f4"), to_source, out := np.empty((1, 3), "f4"), 7.0)
+    assert out.tolist() == [[2, 10, 7]]
+
+
+def test_gradients_and_their_products_by_cell(image, rng):
+    seen = (rng.random(image.shape) < 0.9).astype("f4")
+    ours, theirs = (agreement.seen_gradients(each.copy(), seen) for each in (image, image[::-1]))
+    for axis in (0, 1):
+        expected = ndimage.correlate1d(image, [-1, 0, 1], axis)
+        expected *= ndimage.minimum_filter1d(seen, 3, axis, mode="constant")
+        assert_allclose(ours[axis], np.pad(expected, 1), atol=1e-4)
+    found = agreement.cell_products(ours, theirs).reshape(2, 3, 3, 2, 9, 11)
+    for down, across in np.ndindex(3, 3):
+        shifted = ours[:, down : down + 50, across : across + 61]
+        both = np.array([shifted**2, shifted * theirs[:, 1:-1, 1:-1]])
+        cells = np.pad(both, [(0, 0), (0, 0), (0, 4), (0, 5)]).reshape(2, 2, 9, 6, 11, 6)
+        assert_allclose(found[:, down, across], cells.mean(axis=(3, 5)), atol=1e-3)
+
+
+def test_gradients_by_hand():
+    ramp = np.tile(np.arange(6, dtype="f4"), (6, 1))
+    gradients = agreement.seen_gradients(ramp, np.ones_like(ramp))
+    means = agreement.cell_products(gradients, gradients)[:, 8:10].ravel()
+    assert_allclose(means, [0, 4 * 4 / 6] * 2)  # Four of the six columns have a slope of 2.
 
 
 def frames(rng, n):
@@ -115,7 +169,7 @@ def frames(rng, n):
 
 def test_the_affine_fit_is_weighted_least_squares(rng):
     a, b, weights = frames(rng, 9), frames(rng, 9), rng.random(9)
-    centre = consensus.fit_affine(a, b, weights, affine := np.zeros((2, 3)))
+    centre = consensus.fit_affine(a, b, np.arange(9), weights, affine := np.zeros((2, 3)))
     roots = np.sqrt(weights[:, None] * [4, 4, 1]).reshape(-1, 1)
     whole = np.concatenate([a, np.tile([0, 0, 1], (9, 1, 1))], axis=1)
     X, Y = (each.swapaxes(1, 2).reshape(27, -1) * roots for each in (whole, b))
@@ -126,14 +180,22 @@ def test_the_affine_fit_is_weighted_least_squares(rng):
 def test_support(rng):
     a, weights, spots = frames(rng, 60), rng.random(60), np.arange(60) // 2
     b = a + rng.normal(0, (0.7, 0.7, 8), a.shape)
-    arguments = np.eye(2, 3), 150.0, 150.0, 0.08, np.empty(30, int)
-    total = consensus.find_support(a, b, spots, weights, *arguments, support := np.empty(60))
+    allowed = 9 + 0.55**2 * np.square(b[:, :, 0]).sum(1)
+    places, inliers, found = (
+        np.vstack([a[:, :, 2].T, b[:, :, 2].T, allowed]),
+        np.empty(60, int),
+        np.empty(60),
+    )
+    consensus.position_errors(places, np.eye(2, 3), 150.0, 150.0, 0.08, errors := np.empty(60))
+    scratch = rng.integers(9, size=30)
+    n = consensus.find_inliers(a, b, spots, weights, np.eye(2, 3), errors, scratch, inliers, found)
+    support = np.bincount(inliers[:n], found[:n], 60)
     sizes, gaps = np.square(b[:, :, 0]).sum(1), np.square(a - b).sum(1)
     off = gaps[:, 2] / (9 + 0.55**2 * sizes + 0.08**2 * np.square(a[:, :, 2] - 150).sum(1))
     turned = gaps[:, 0] / (0.45**2 * sizes)
     values = (weights * (1 - off / 2) * (1 - turned / 2) * (off < 1) * (turned < 1)).reshape(30, 2)
     assert_allclose(support, (values * (values == values.max(1, keepdims=True))).ravel())
-    assert 0 < total == pytest.approx(support.sum())
+    assert n > 5
 
 
 @pytest.mark.parametrize("mirror", [1, -1])

@@ -103,6 +103,7 @@ def test_filters_choices_and_rejections(browser, shop, device, tmp_path):
         page.locator("dialog").get_by_text("Undo the mark").click()
         expect(page.locator("#marks li")).to_have_count(1)
         page.keyboard.press("Escape")
+        expect(page).not_to_have_url(re.compile("#"))
 
         table.write_text(table.read_text().replace("product", "item"))
         page.reload()

@@ -1,7 +1,9 @@
 """Numba's cache of compiled loops, made safe against upgrades and against damage."""
 
+import atexit
 import hashlib
 import os
+import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +11,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numba
+from joblib import cpu_count
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
-from tqdm import tqdm
+
+from .._progress import Progress
+
+MAX_HELPERS = 3  # Processes, of about 200 MB each. Past that, the caller's own share takes longest.
 
 if hasattr(os, "register_at_fork"):  # A child has no thread that would release the lock.
     os.register_at_fork(
@@ -40,6 +47,7 @@ class KernelCache(FunctionCache):
         if compiled is not None and compiled.signature.args == tuple(signature):
             return compiled
         _announce()
+        _start_helpers(Path(self.cache_path))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -57,4 +65,26 @@ def _digest_of_all_kernels() -> bytes:
 def _announce() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
         message = "Compiling sktexton's pixel loops, for up to a minute. Later runs reuse them."
-        tqdm.write(message, sys.stderr)
+        Progress.write(message, sys.stderr)
+
+
+@cache
+def _start_helpers(folder: Path) -> None:
+    """Let the other cores compile too. A mark in the cache keeps that to one process, once."""
+    n_helpers = min(cpu_count() - 1, MAX_HELPERS)
+    versions = f"{sys.version} {numba.__version__}".encode()
+    mark = folder / f"{hashlib.sha256(_digest_of_all_kernels() + versions).hexdigest()[:16]}.begun"
+    if not Path(sys.executable or "").name.lower().startswith("python"):  # It is embedded.
+        return
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with suppress(OSError):
+        mark.touch(exist_ok=False)
+        for share in range(n_helpers):
+            command = [sys.executable, "-Pm", f"{__package__}._ahead", str(share), str(n_helpers)]
+            atexit.register(_stop, subprocess.Popen(command, env=environment, **quiet))
+
+
+def _stop(helper: subprocess.Popen) -> None:
+    helper.kill()
+    helper.wait()

@@ -19,16 +19,18 @@ INSET = 1.5  # So many pixels beside a border are mixed with it, and are cut too
 MIN_THICKNESS = 0.02  # Of a border, as a share of the side.
 MIN_INSIDE = 0.08  # The share of the side that must be left.
 
+Color = tuple[float, float, float]
 
-@kernel
+
 def content_box(rgb: np.ndarray) -> np.ndarray:
     """Return top, bottom, left and right, in fractions of a pixel."""
-    box = np.array([0.0, rgb.shape[0], 0.0, rgb.shape[1]])
-    n_idle = 0
+    whole = [0.0, len(rgb), 0.0, rgb.shape[1]]
+    bgr = rgb[..., ::-1]  # No view of this is contiguous, so one compilation serves them all.
+    box, n_idle = list(whole), 0
     for turn in range(2 * N_ROUNDS):
         axis = turn % 2
-        inside = rgb[round(box[0]) : round(box[1]), round(box[2]) : round(box[3])]
-        first, last = _depths(inside.transpose(1, 0, 2) if axis else inside.transpose(0, 1, 2))
+        inside = bgr[round(box[0]) : round(box[1]), round(box[2]) : round(box[3])]
+        first, last = _depths(inside.swapaxes(0, axis))
         left = inside.shape[axis] - first - last
         if first + last > 0 and left >= max(MIN_INSIDE * rgb.shape[axis], 4):
             box[2 * axis] += first
@@ -37,27 +39,32 @@ def content_box(rgb: np.ndarray) -> np.ndarray:
         elif (n_idle := n_idle + 1) == 2:
             break
     # A plain shape on a plain ground is a picture, and would become a mere swatch.
-    inside = rgb[int(box[0] + 1) : int(box[1]), int(box[2] + 1) : int(box[3])]
-    color = _mean_color(inside[0]) if inside.size else np.zeros(3)
-    for y in range(len(inside) if inside.size else 0):
-        if _deviation(inside[y], color) > PLAIN / 2:
-            return box
-    return np.array([0.0, rgb.shape[0], 0.0, rgb.shape[1]])
+    inside = bgr[int(box[0] + 1) : int(box[1]), int(box[2] + 1) : int(box[3])]
+    is_kept = box == whole or (inside.size and _is_patterned(inside))
+    return np.array(box if is_kept else whole)
+
+
+@kernel
+def _is_patterned(lines: np.ndarray) -> bool:
+    color, y = _mean_color(lines[0]), 0
+    while y < len(lines) and _deviation(lines[y], color) <= PLAIN / 2:
+        y += 1
+    return y < len(lines)
 
 
 @kernel
 def _depths(lines: np.ndarray) -> tuple[float, float]:
     """Return how deep a border is at the first line, and at the last."""
     first, last = _mean_color(lines[0]), _mean_color(lines[-1])
-    is_paired = np.abs(first - last).max() < SAME_COLOR
-    return _depth(lines, first, is_paired), _depth(lines[::-1], last, is_paired)
+    gap = max(abs(first[0] - last[0]), abs(first[1] - last[1]), abs(first[2] - last[2]))
+    return _depth(lines, first, gap < SAME_COLOR), _depth(lines[::-1], last, gap < SAME_COLOR)
 
 
 @kernel
-def _depth(lines: np.ndarray, color: np.ndarray, is_paired: bool) -> float:
+def _depth(lines: np.ndarray, color: Color, is_paired: bool) -> float:
     """Return how many lines from the first are a border of this colour, or 0 if none are."""
     # A sky is plain too. A border has its like on the far side, or else is white or black.
-    if not is_paired and min(color.max(), 255 - color.min()) > PLAIN:
+    if not is_paired and min(max(color), 255 - min(color)) > PLAIN:
         return 0.0
     start = 0
     while start < len(lines) and _deviation(lines[start], color) <= PLAIN:
@@ -65,10 +72,11 @@ def _depth(lines: np.ndarray, color: np.ndarray, is_paired: bool) -> float:
     if not max(MIN_THICKNESS * len(lines), 2) <= start < len(lines) - RINGING:
         return 0.0
     # The plain lines end at `start`. See how steeply the deviation rises from two lines before.
-    rise = np.empty(RINGING + 3)
+    rise, peak = np.empty(RINGING + 3), 0.0
     for i in range(len(rise)):
         rise[i] = _deviation(lines[start - 2 + i], color)
-    level, edge = max(EDGE_HEIGHT * rise[:-1].max(), PLAIN), 2
+        peak = max(peak, rise[i]) if i < len(rise) - 1 else peak
+    level, edge = max(EDGE_HEIGHT * peak, PLAIN), 2
     while rise[edge] < level:
         edge += 1
     beyond, n_unlike = lines[start + edge - 1], 0
@@ -81,16 +89,15 @@ def _depth(lines: np.ndarray, color: np.ndarray, is_paired: bool) -> float:
 
 
 @kernel
-def _mean_color(line: np.ndarray) -> np.ndarray:
-    total = np.zeros(3)
+def _mean_color(line: np.ndarray) -> Color:
+    a = b = c = 0.0
     for x in range(len(line)):
-        for channel in range(3):
-            total[channel] += line[x, channel]
-    return total / len(line)
+        a, b, c = a + line[x, 0], b + line[x, 1], c + line[x, 2]
+    return a / len(line), b / len(line), c / len(line)
 
 
 @kernel
-def _deviation(line: np.ndarray, color: np.ndarray) -> float:
+def _deviation(line: np.ndarray, color: Color) -> float:
     total = 0.0
     for x in range(len(line)):
         for channel in range(3):

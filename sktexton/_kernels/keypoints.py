@@ -80,8 +80,9 @@ def find_blobs(levels: np.ndarray) -> np.ndarray:
     _, height, width = levels.shape
     # Only the last four rows of the difference of Gaussians are kept, so they stay in the cache.
     dog = np.empty((N_LEVELS + 2, 4, width), float32)
-    blobs, n = np.empty((height * width // 16 + 1, 4), float32), 0
-    is_peak = np.zeros(width, np.uint8)
+    blobs, n = np.empty((height * width // 16 + 1, 4), float32), np.int64(0)
+    eights = np.zeros(width // 8 + 1, np.uint64)  # Each holds eight flags, which are mostly all 0.
+    is_peak = eights.view(np.uint8)
     for y in range(MARGIN - 2, height - MARGIN):
         for level in range(N_LEVELS + 2):
             difference = dog[level, (y + 1) % 4]
@@ -89,17 +90,19 @@ def find_blobs(levels: np.ndarray) -> np.ndarray:
             for x in range(width):
                 difference[x] = coarser[x] - finer[x]
         for level in range(1, N_LEVELS + 1 if y >= MARGIN else 0):
-            # Few pixels beat their four neighbours, and that test vectorises.
-            row = dog[level, y % 4]
+            # Few pixels beat their six nearest neighbours, and that test vectorises.
+            row, finer, coarser = dog[level, y % 4], dog[level - 1, y % 4], dog[level + 1, y % 4]
             above, below = dog[level, (y - 1) % 4], dog[level, (y + 1) % 4]
             for x in range(width - 2):
-                around = above[x + 1], below[x + 1], row[x], row[x + 2]
-                high = max(max(around[0], around[1]), max(max(around[2], around[3]), MIN_CONTRAST))
-                low = min(min(around[0], around[1]), min(min(around[2], around[3]), -MIN_CONTRAST))
+                a, b, c, d = above[x + 1], below[x + 1], row[x], row[x + 2]
+                e, f = finer[x + 1], coarser[x + 1]
+                high = max(max(max(a, b), max(c, d)), max(max(e, f), MIN_CONTRAST))
+                low = min(min(min(a, b), min(c, d)), min(min(e, f), -MIN_CONTRAST))
                 is_peak[x + 1] = (row[x + 1] >= high) | (row[x + 1] <= low)
-            for x in range(MARGIN, width - MARGIN):
-                if is_peak[x] and n < len(blobs):
-                    n += _refine(dog, level, y, x, blobs, n)
+            for eight in range(len(eights)):
+                for x in range(8 * eight, 8 * eight + 8 if eights[eight] else 0):
+                    if is_peak[x] and MARGIN <= x < width - MARGIN and n < len(blobs):
+                        n += _refine(dog, level, y, x, blobs, n)
     return blobs[:n]
 
 

@@ -275,4 +275,6 @@ def _random_complement(axes: np.ndarray, n_columns: int, rng: np.random.RandomSt
     n_axes, n_features = axes.shape
     outside = rng.standard_normal((n_features, n_columns)).astype(np.float32)
     outside -= axes.T @ (axes @ outside)
-    return np.linalg.qr(outside)[0] * np.sqrt((n_features - n_axes) / max(n_columns, 1))
+    return linalg.qr(outside, mode="economic")[0] * np.sqrt(
+        (n_features - n_axes) / max(n_columns, 1)
+    )

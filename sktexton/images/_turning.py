@@ -16,5 +16,10 @@ def turned(rgb: np.ndarray, degrees: float) -> np.ndarray:
     rows, columns = (max(math.ceil((reach - length) / 2), 0) for length in (height, width))
     padded = Image.fromarray(np.pad(rgb, [(rows, rows), (columns, columns), (0, 0)], "symmetric"))
     left, top = (padded.width - side) // 2, (padded.height - side) // 2
-    rotated = padded.rotate(degrees, Image.Resampling.BICUBIC)
-    return np.asarray(rotated.crop((left, top, left + side, top + side)))
+    # The map from the square to the padded picture, about the centre of that.
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    x, y = left - padded.width / 2, top - padded.height / 2
+    across = cos, -sin, cos * x - sin * y + padded.width / 2
+    down = sin, cos, sin * x + cos * y + padded.height / 2
+    view = Image.Transform.AFFINE, across + down, Image.Resampling.BICUBIC
+    return np.asarray(padded.transform((side, side), *view))

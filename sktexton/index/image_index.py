@@ -317,7 +317,7 @@ class ImageIndex:
         like, unlike = _as_examples(like), _as_examples(unlike)
         request = Request(like, unlike, n_neighbors, box, color, match, where, per, labels, text)
         try:
-            hits = self._search(request)
+            hits = self._hits(request)
         except EmptyIndexError:
             if self._root is not None:
                 raise
@@ -463,7 +463,7 @@ class ImageIndex:
             return self._current(store).status
 
     @_mending
-    def _search(self, request: Request) -> Hits:
+    def _hits(self, request: Request) -> Hits:
         view = COLOR if request.color else PATTERN
         for _ in range(N_TRIES):
             with self._ready(view, request.match, bool(request.text)) as (store, snapshot):

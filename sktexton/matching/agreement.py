@@ -4,19 +4,22 @@ Patterns are compared by the normalised correlation of their gradients. The cons
 the Grocery Store cartons, and on generated cards and bills. Intensities are in grey levels.
 """
 
-from functools import cached_property, lru_cache
+import math
+from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from scipy.ndimage import binary_erosion, gaussian_filter, label, minimum_filter, uniform_filter
+from scipy.ndimage import binary_erosion, label, minimum_filter, uniform_filter
 from scipy.spatial import ConvexHull
 
+from .._kernels.agreement import CELL, cell_products, seen_gradients
+from .._kernels.keypoints import gaussian
+from .._kernels.warping import warp_plane
+from .._threads import cached_property
 from .colors import Colors, compare_colors
 from .geometry import scaling
 
-CELL = 6  # The side of a cell, in pixels of a sketch.
-MAX_SHIFT = 1  # Each cell may move by this many pixels, since few things are quite flat.
+UNSHIFTED = 4  # Among the nine shifts.
 BLUR = 0.8  # The sigma of the smoothing before gradients are taken, in pixels.
 NOISE = 4.0  # The strength of gradient that compression can make or lose.
 CROSSTALK = 0.02  # The share of a cell's energy that a slight rotation moves to the other axis.
@@ -49,31 +52,34 @@ class Agreement:
 
     def __init__(self, picture: np.ndarray, sketch: np.ndarray, is_seen: np.ndarray) -> None:
         self._seen = is_seen.astype(np.float32)
-        self._picture, self._sketch = picture.astype(np.float32), sketch.astype(np.float32)
+        # The red, green and blue of the picture, and then those of the sketch.
+        self._planes = np.empty((6, *is_seen.shape), np.float32)
+        self._planes[:3], self._planes[3:] = picture.transpose(2, 0, 1), sketch.transpose(2, 0, 1)
         self.area = _by_cell(self._seen)
 
-        # Gradients have the shape (2, height, width), for the vertical and the horizontal.
-        in_picture, in_sketch = _gradients(np.stack([self._picture, self._sketch]), self._seen)
+        # Gradients have a first axis for the vertical and the horizontal.
+        in_picture, in_sketch = (
+            seen_gradients(_blurred((red + green + blue) / 3, BLUR), self._seen)
+            for red, green, blue in (self._planes[:3], self._planes[3:])
+        )
         # A dim or hazy photo has the same pattern, only fainter.
-        ratio = (np.sum(in_sketch * in_sketch) + 1) / (np.sum(in_picture * in_picture) + 1)
-        in_picture *= np.clip(np.sqrt(ratio), *CONTRAST_GAINS)
+        ratio = (np.vdot(in_sketch, in_sketch) + 1) / (np.vdot(in_picture, in_picture) + 1)
+        in_picture *= min(max(math.sqrt(ratio), CONTRAST_GAINS[0]), CONTRAST_GAINS[1])
 
-        # Two more leading axes list the picture's shifts, down and across.
-        padded = np.pad(in_picture, [(0, 0), (MAX_SHIFT, MAX_SHIFT), (MAX_SHIFT, MAX_SHIFT)])
-        shifted = sliding_window_view(padded, in_picture.shape)[0]
-        picture_energy = _by_cell(shifted * shifted)
-        sketch_energy = _by_cell(in_sketch * in_sketch)
-        products = _by_cell(shifted * in_sketch)
+        # Few things are quite flat, so a further axis lists nine small shifts of the picture.
+        by_shift = cell_products(in_picture, in_sketch).reshape(2, 9, 2, *self.area.shape)
+        picture_energy, products = by_shift
+        sketch_energy = _by_cell(np.square(in_sketch[:, 1:-1, 1:-1]))
 
         # Any two lines of text agree from top to bottom, so each direction is judged on its own.
         # The floor makes a direction agree in which neither picture has much.
         noise = NOISE**2 * np.maximum(self.area, 0.1)
         floor = noise + CROSSTALK * sketch_energy.sum(axis=0)
         norms = np.sqrt((picture_energy + floor) * (sketch_energy + floor))
-        self.correlation = ((products + floor) / norms).min(axis=2).max(axis=(0, 1))
+        self.correlation = ((products + floor) / norms).min(axis=1).max(axis=0)
 
         energy = sketch_energy.sum(axis=0)
-        larger_energy = np.maximum(picture_energy[MAX_SHIFT, MAX_SHIFT].sum(axis=0), energy)
+        larger_energy = np.maximum(picture_energy[UNSHIFTED].sum(axis=0), energy)
         self.texture = self.area * energy / (energy + 4 * noise)
         self.any_texture = self.area * larger_energy / (larger_energy + 4 * noise)
         self.agrees = np.interp(self.correlation, AGREEING, (0, 1))
@@ -144,8 +150,8 @@ class Agreement:
         height, width = self._seen.shape
         by_cell = self._trust * (1 - 0.9 * self._glare)
         weights = by_cell.repeat(CELL, 0).repeat(CELL, 1)[:height, :width] * self._seen
-        a, b = gaussian_filter([self._picture, self._sketch], (0, 1, 1, 0)).reshape(2, -1, 3)
-        return compare_colors(a, b, weights.ravel() / max(weights.sum(), 1e-9))
+        a, b = np.reshape([_blurred(plane, 1.0) for plane in self._planes], (2, 3, -1))
+        return compare_colors(a, b, (weights.ravel() / max(weights.sum(), 1e-9)).astype(np.float32))
 
     @cached_property
     def _trust(self) -> np.ndarray:
@@ -155,7 +161,7 @@ class Agreement:
     @cached_property
     def _cell_colors(self) -> np.ndarray:
         """The mean RGB of each cell, in the picture and in the sketch."""
-        planes = np.moveaxis(np.stack([self._picture, self._sketch]), 3, 1) * self._seen
+        planes = self._planes.reshape(2, 3, *self._seen.shape) * self._seen
         return np.moveaxis(_by_cell(planes) / np.maximum(self.area, 0.05), 1, 3)
 
     @cached_property
@@ -185,10 +191,11 @@ def warp(
         width, height = (max(round(side / excess), 1) for side in image.size)
         to_source = scaling(image.size, (width, height)) @ to_source
         image = image.resize((width, height))
-    view = Image.Transform.PERSPECTIVE, (to_source / to_source[2, 2]).ravel()[:8].tolist()
-    warped = image.transform((size[0], size[1]), *view, Image.Resampling.BILINEAR)
-    is_seen = Image.new("L", image.size, 1).transform(warped.size, *view)
-    return np.asarray(warped), np.asarray(is_seen) > 0
+    planes = np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
+    warped = np.empty((len(planes), size[1], size[0]), np.float32)
+    for plane, out in zip(planes, warped, strict=True):
+        warp_plane(plane, to_source.astype(np.float32, order="C"), out, -1.0)
+    return np.maximum(warped, 0).transpose(1, 2, 0), warped[0] >= 0
 
 
 def foreground_of(sketch: np.ndarray) -> np.ndarray:
@@ -198,7 +205,8 @@ def foreground_of(sketch: np.ndarray) -> np.ndarray:
     if np.mean(abs(rim - backdrop).max(axis=1) <= BACKDROP_TOLERANCE) < BACKDROP_SHARE:
         return np.ones(sketch.shape[:2], bool)
     # A pixel is inside if it has some other colour on all four sides, or has one itself.
-    is_other = (abs(sketch - backdrop) > BACKDROP_TOLERANCE).any(axis=2)
+    red, green, blue = (abs(sketch[..., i] - np.float32(backdrop[i])) for i in range(3))
+    is_other = np.maximum(np.maximum(red, green), blue) > BACKDROP_TOLERANCE
     inside = np.ones_like(is_other)
     for axis in (0, 1):
         inside &= np.maximum.accumulate(is_other, axis)
@@ -207,13 +215,9 @@ def foreground_of(sketch: np.ndarray) -> np.ndarray:
     return binary_erosion(inside, iterations=2, border_value=1)
 
 
-def _gradients(pictures: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Return each picture's gradients, down and across. They are 0 beside an unseen pixel."""
-    grey = gaussian_filter(pictures @ np.full(3, 1 / 3, np.float32), (0, BLUR, BLUR))
-    gradients = np.zeros((len(grey), 2, *seen.shape), np.float32)
-    gradients[:, 0, 1:-1] = (grey[:, 2:] - grey[:, :-2]) * (seen[2:] * seen[:-2])
-    gradients[:, 1, :, 1:-1] = (grey[..., 2:] - grey[..., :-2]) * (seen[:, 2:] * seen[:, :-2])
-    return gradients * seen
+def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
+    gaussian(plane, sigma, blurred := np.empty_like(plane))
+    return blurred
 
 
 def _by_cell(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-TO_OPPONENTS = np.array([[1, -1, 0], [0.58, 0.58, -1.16]], np.float32).T  # Red-green, yellow-blue.
+TO_OPPONENTS = np.array([[1, -1, 0], [0.58, 0.58, -1.16]], np.float32)  # Red-green, yellow-blue.
 DARK = 25.0  # It is added before a logarithm, so that noise in the dark is no colour.
 MAX_CAST = 0.25, 0.6  # How far a lamp can shift all the logarithms along each axis.
 NOISE = 0.02  # The variance of colours that noise alone gives, as a share of the contrast.
@@ -26,35 +26,40 @@ class Colors(NamedTuple):
 
 
 def compare_colors(photo: np.ndarray, sketch: np.ndarray, weights: np.ndarray) -> Colors | None:
-    """Compare two lists of RGB pixels. It is None if either is grey, which says nothing."""
-    if min(weights @ abs(rgb @ TO_OPPONENTS).sum(axis=1) for rgb in (photo, sketch)) < 1:
+    """Compare pixels, as rows of red, green and blue. It is None if either picture is grey."""
+    if min((abs(TO_OPPONENTS @ rgb) @ weights).sum() for rgb in (photo, sketch)) < 1:
         return None
+    means, covariance = _moments(np.concatenate([photo, sketch]), weights)
+    spreads = np.sqrt(covariance.diagonal() + 4)
 
-    def product(a: np.ndarray, b: np.ndarray) -> float:
-        return float(weights @ ((a @ TO_OPPONENTS) * (b @ TO_OPPONENTS)).sum(axis=1)) + NOISE
+    def products(divisors: np.ndarray) -> np.ndarray:
+        """Return the mean products of the two pictures' opponent colours, as a 2x2 matrix."""
+        scaled = (covariance / np.outer(divisors, divisors)).reshape(2, 3, 2, 3)
+        return np.einsum("aibj,ij->ab", scaled, TO_OPPONENTS.T @ TO_OPPONENTS) + NOISE
 
-    centred = [rgb - weights @ rgb for rgb in (photo, sketch)]
-    spreads = [np.sqrt(weights @ each**2 + 4) for each in centred]
-    a, b = (each / spread for each, spread in zip(centred, spreads, strict=True))
-    correlation = product(a, b) / np.sqrt(product(a, a) * product(b, b))
-    a, b = (each / spread.mean() for each, spread in zip(centred, spreads, strict=True))
-    fading = max(np.log(product(b, b) / product(a, a)), 0)
-    a, b = (np.append(weights @ rgb @ TO_OPPONENTS, FAINT_HUE) for rgb in (photo, sketch))
+    (aa, ab), (_, bb) = products(spreads)
+    correlation = ab / np.sqrt(aa * bb)
+    (aa, _), (_, bb) = products(spreads.reshape(2, 3).mean(axis=1).repeat(3))
+    fading = max(np.log(bb / aa), 0)
+    a, b = (np.append(TO_OPPONENTS @ mean, FAINT_HUE) for mean in (means[:3], means[3:]))
     hue = a @ b / np.sqrt((a @ a) * (b @ b))
-    return Colors(_difference(photo, sketch, weights), *map(float, (correlation, fading, hue)))
+    exposure = np.float32(np.clip(means[3:].sum() / (means[:3].sum() + 1), *EXPOSURE_GAINS))
+    difference = _difference(exposure * photo, sketch, weights)
+    return Colors(difference, *map(float, (correlation, fading, hue)))
 
 
 def _difference(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
-    """Return the share of the colours that no exposure, cast or saturation explains."""
-    a = a * np.clip((weights @ b).sum() / ((weights @ a).sum() + 1), *EXPOSURE_GAINS)
-    a, b = np.log(a + DARK) @ TO_OPPONENTS, np.log(b + DARK) @ TO_OPPONENTS
-    mean_a, mean_b = weights @ a, weights @ b
-    a, b = a - mean_a, b - mean_b
-    variance_a = weights @ np.square(a).sum(axis=1)
-    variance_b = weights @ np.square(b).sum(axis=1)
-    gain = np.clip(
-        np.sqrt((variance_b + NOISE / 10) / (variance_a + NOISE / 10)), *SATURATION_GAINS
-    )
-    excess_cast = np.maximum(abs(gain * mean_a - mean_b) - MAX_CAST, 0)
-    unexplained = weights @ np.square(gain * a - b).sum(axis=1) + excess_cast @ excess_cast
-    return float(np.sqrt(unexplained / (gain**2 * variance_a + variance_b + NOISE)))
+    """Return the share of the colours that no cast or saturation explains."""
+    opponents = [TO_OPPONENTS @ np.log(rgb + DARK) for rgb in (a, b)]
+    means, covariance = _moments(np.concatenate(opponents), weights)
+    (aa, ab), (_, bb) = np.einsum("aibi->ab", covariance.reshape(2, 2, 2, 2))
+    gain = np.clip(np.sqrt((bb + NOISE / 10) / (aa + NOISE / 10)), *SATURATION_GAINS)
+    excess_cast = np.maximum(abs(gain * means[:2] - means[2:]) - MAX_CAST, 0)
+    unexplained = max(gain**2 * aa - 2 * gain * ab + bb, 0) + excess_cast @ excess_cast
+    return float(np.sqrt(unexplained / (gain**2 * aa + bb + NOISE)))
+
+
+def _moments(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted means of some rows, and their covariance."""
+    centred = rows - (means := rows @ weights)[:, None]
+    return means.astype(float), ((centred * weights) @ centred.T).astype(float)

@@ -62,9 +62,8 @@ def odds_against(values: Measures) -> float:
 
 
 def _log_odds(question: str, values: Measures) -> float:
-    return sum(
-        weight * (values | {"intercept": 1})[name] for name, weight in weights()[question].items()
-    )
+    values = values | {"intercept": 1}
+    return sum(weight * values[name] for name, weight in weights()[question].items())
 
 
 @cache

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from ..images import turned
+from .._threads import Map
 from ..retrieval import LabelReRanker, Retriever, rank_like
 from .candidates import Candidates, Stored
 from .confidence import LIKELY_CONFIDENCE
@@ -25,9 +25,9 @@ LOOK_WEIGHT = 2.0
 N_ALIKE = 5  # The look-alikes that are checked for a match, whatever their votes.
 N_RANKED = 100  # At least as many as a re-ranker reorders, so that no score depends on n_hits.
 
-# A texture has no up, so a query with no match is also tried at other turns. The one that lies
-# nearest to its first N_TURN_HITS stands for it. A quarter turn must beat the upright one by the
-# first margin, and any other by the second. Tuned on Wang, DTD-10 and Batik300.
+# A texture has no up, so a query that lines up with nothing is also tried at other turns. The one
+# that lies nearest to its first N_TURN_HITS stands for it. A quarter turn must beat the upright one
+# by the first margin, and any other by the second. Tuned on Wang, DTD-10 and Batik300.
 TURN_MARGINS = 0.005, 0.03
 N_TURN_HITS = 5
 ALL_TURNS = range(30, 360, 30)
@@ -63,10 +63,12 @@ class Engine:
     ranker: Any  # Orders the look-alikes.
     retriever: Retriever  # Measures plain distances.
     unit: float  # The distance between unrelated images.
-    embed: Callable[[list[np.ndarray]], np.ndarray]  # Gives the vectors of a query's turns.
+    describe: Callable[[np.ndarray], np.ndarray]  # Gives the description of a query's turn,
+    project: Callable[[np.ndarray], np.ndarray]  # and this, the vectors of several.
     stored: Stored | None  # Only a search by look alone can do without.
     rows_with: Callable[[bytes], list[int]]  # Those of a digest.
     turns: Sequence[int] = ALL_TURNS  # In degrees.
+    map_each: Map = map  # It is lazy, or works ahead on spare threads.
 
     def search(
         self,
@@ -117,7 +119,9 @@ class Engine:
 
     def _start(self, query: MatchQuery, scope: Scope, color: bool) -> Candidates:
         assert self.stored is not None
-        return Candidates(query, self.stored, self.rows_with(query.digest), scope, color)
+        return Candidates(
+            query, self.stored, self.rows_with(query.digest), scope, color, self.map_each
+        )
 
     def _verify(
         self, query: MatchQuery, vector: np.ndarray, n_hits: int, scope: Scope, color: bool
@@ -130,22 +134,42 @@ class Engine:
 
         candidates = self._start(query, scope, color)
         candidates.verify(nearest(vector), n_hits)
-        if candidates.is_sure:  # The best evidence tells which way up the query is.
-            turn = min([0, *self.turns, 360], key=lambda each: abs(each - candidates.turn)) % 360
-            return candidates, self.embed([turned(query.small, turn)]) if turn else vector
-        vector = self._best_turn(query, vector, scope)
-        candidates.verify_with_tilts(nearest(vector))
+        if not candidates.is_sure:
+            quarters = self._described(query, QUARTER_TURNS)  # Spare threads may start on these.
+            candidates.verify_with_tilts()
+        if (angle := candidates.turn) is None:
+            vector = self._best_turn(query, vector, quarters, scope)
+            candidates.verify_more(nearest(vector))
+        elif turn := min([0, *self.turns, 360], key=lambda t: abs(t - angle)) % 360:
+            vector = self._embed(query, [turn])
         return candidates, vector
 
-    def _best_turn(self, query: MatchQuery, upright: np.ndarray, scope: Scope) -> np.ndarray:
+    def _best_turn(
+        self, query: MatchQuery, upright: np.ndarray, quarters: Iterable[np.ndarray], scope: Scope
+    ) -> np.ndarray:
         """Return the vector of the query at the turn that suits the stored images best."""
-        views = [turned(query.small, angle) for angle in self.turns]
-        vectors = np.vstack([upright, self.embed(views)])
-        # All the images judge, since a filter may leave only unrelated ones.
-        nearest = self.retriever.nearest_except(vectors, N_TURN_HITS, Scope(scope.left_out).hidden)
-        means = np.array([distances.sum() / N_TURN_HITS for distances, _ in nearest])
-        means[1:] += self.unit * np.where(np.mod(self.turns, 90), *TURN_MARGINS[::-1])
-        return vectors[[means.argmin()]]
+        hidden = Scope(scope.left_out).hidden  # All judge, as a filter may leave only strangers.
+        vectors, costs = {}, {}
+
+        def rate(turns: list[int], found: np.ndarray) -> None:
+            nearest = self.retriever.nearest_except(found, N_TURN_HITS, hidden)
+            for turn, vector, (distances, _) in zip(turns, found, nearest, strict=True):
+                margin = turn and TURN_MARGINS[bool(turn % 90)] * self.unit
+                vectors[turn], costs[turn] = vector, distances.sum() / N_TURN_HITS + margin
+
+        rate([0, *QUARTER_TURNS], np.vstack([upright, self.project(np.stack(list(quarters)))]))
+        # The right turn lies beside one of the two best quarters.
+        best = sorted(costs, key=costs.__getitem__)[:2]
+        beside = {(turn + step) % 360 for turn in best for step in (-30, 30)}
+        if oblique := sorted(beside.intersection(self.turns)):
+            rate(oblique, self._embed(query, oblique))
+        return vectors[min(costs, key=costs.__getitem__)][None]
+
+    def _described(self, query: MatchQuery, turns: Iterable[int]) -> Iterator[np.ndarray]:
+        return self.map_each(lambda turn: self.describe(query.turned(turn)), turns)
+
+    def _embed(self, query: MatchQuery, turns: Iterable[int]) -> np.ndarray:
+        return self.project(np.stack(list(self._described(query, turns))))
 
     def _by_labels(
         self, liked: np.ndarray, unliked: np.ndarray, n: int, scope: Scope

@@ -1,11 +1,11 @@
 """All that tells whether a query shows the same thing as one stored image."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
+from .._threads import cached_property
 from .agreement import Agreement, foreground_of, warp
 from .colors import Colors
 from .features import Features

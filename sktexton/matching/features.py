@@ -5,13 +5,14 @@ import math
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from .._kernels.borders import content_box
+from .._threads import cached_property
 from ..images import ImageError, ImageSource, Picture, open_picture, read_only
 from .keypoints import Keypoints, as_codes, as_frames, hyperplanes
 

@@ -7,15 +7,15 @@ those pairs are the consensus. The map is then refined to a homography.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.consensus import largest_consensus
 from .._kernels.pairing import asymmetric_distances, closest_pairs
+from .._threads import cached_property
 from .features import Extent
-from .keypoints import N_BITS, Keypoints
+from .keypoints import N_BITS, Keypoints, ascending
 
 # These were tuned on half of the Grocery Store cartons.
 MAX_HAMMING_DISTANCE = 28  # Between the codes of a pair.
@@ -98,13 +98,14 @@ class Pairs(NamedTuple):
 
 
 def pair_up(a: Keypoints, b: Keypoints) -> Pairs:
-    pairs = closest_pairs(a.codes, b.codes, MAX_HAMMING_DISTANCE)
+    codes_a, codes_b = a.codes.view("<u4"), b.codes.view("<u4")
+    pairs = closest_pairs(codes_a, codes_b, MAX_HAMMING_DISTANCE)
     if a.bit_weights is None:  # The bits that flip are mostly the unsure ones, hence the square.
         distances = 2 * (pairs[:, 2] / N_BITS) ** 2
     else:
-        distances = asymmetric_distances(a.codes, a.bit_weights, b.codes, pairs)
-    order = np.argsort(distances, kind="stable")[: max(MAX_PAIRS, len(b))]
-    weights = np.exp(-((distances[order] / PAIR_WIDTH) ** 2))
+        distances = asymmetric_distances(codes_a, a.bit_weights, codes_b, pairs)
+    order = ascending(distances)[: max(MAX_PAIRS, len(b))]
+    weights = np.exp(-((distances[order].astype(float) / PAIR_WIDTH) ** 2))
     return Pairs(pairs[order, 0], pairs[order, 1], weights)
 
 
@@ -121,7 +122,7 @@ class Alignment:
 
     def __init__(self, a: Keypoints, b: Keypoints) -> None:
         self.pairs = pairs = pair_up(a, b)
-        self._frames_a, self._frames_b = a.frames[pairs.in_a], b.frames[pairs.in_b]
+        self._frames_a, self._frames_b = a.frames.take(pairs.in_a, 0), b.frames.take(pairs.in_b, 0)
         self._positions_a, self._positions_b = self._frames_a[:, :, 2], self._frames_b[:, :, 2]
         self._spots = b.spots[pairs.in_b]
         self.affine, self.support = np.eye(3), np.zeros(0)
@@ -131,7 +132,7 @@ class Alignment:
             )
         self.consensus = float(self.support.sum())
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         """The middle of the consensus, in a."""
         return self.support @ self._positions_a / self.consensus
@@ -171,29 +172,31 @@ class Alignment:
     @cached_property
     def _refined(self) -> tuple[np.ndarray, np.ndarray]:
         """The homography, by iteratively reweighted least squares, and its inliers' numbers."""
-        start, end = transform(self.affine, self._positions_a), self._positions_b
-        axes = self._frames_b[:, :, 0]
-        expected_axes = self._frames_a[:, :, 0] @ self.affine[:2, :2].T
-        squared_sizes = np.square(axes).sum(axis=1)
-        axis_agrees = np.square(axes - expected_axes).sum(axis=1) < MAX_AXIS_ERROR * squared_sizes
+        axes = self._frames_b[:, :, 0].T
+        expected_axes = self.affine[:2, :2] @ self._frames_a[:, :, 0].T
+        squared_sizes = np.square(axes).sum(axis=0)
+        axis_agrees = np.square(axes - expected_axes).sum(axis=0) < MAX_AXIS_ERROR * squared_sizes
+        rows = np.flatnonzero(axis_agrees | (self.support > 0))  # No other pair can come to count.
+        start, end = transform(self.affine, self._positions_a[rows]), self._positions_b[rows]
+        full_weights, squared_sizes = (self.pairs.weights * axis_agrees)[rows], squared_sizes[rows]
 
-        weights, correction = self.support, np.eye(3)
+        weights, correction = self.support[rows], np.eye(3)
         for tolerance in TOLERANCES:
             if weights.any():
                 kept = weights > 0
                 correction = _fit_homography(start[kept], end[kept], weights[kept])
             errors = np.square(transform(correction, start) - end).sum(axis=1)
             errors /= tolerance**2 + squared_sizes / 4  # A large blob's centre is less exact.
-            weights = self.pairs.weights * axis_agrees * np.maximum(1 - errors, 0) ** 2  # Tukey's.
-        inliers = np.flatnonzero(weights)
+            weights = full_weights * np.maximum(1 - errors, 0) ** 2  # Tukey's.
+        inliers = rows[weights > 0]
         one_for_each_spot = np.unique(self._spots[inliers], return_index=True)[1]
         return correction @ self.affine, inliers[one_for_each_spot]
 
 
 def transform(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Map rows of (x, y) by a homography. Those beyond the horizon go far away."""
-    mapped = positions @ matrix[:, :2].T + matrix[:, 2]
-    return mapped[..., :2] / np.maximum(mapped[..., 2:], 1e-3)
+    mapped = matrix[:, :2] @ positions.T + matrix[:, 2:]  # NumPy is slow along short rows.
+    return (mapped[:2] / np.maximum(mapped[2], 1e-3)).T
 
 
 def corners_of(size: tuple[int, int]) -> np.ndarray:

@@ -5,6 +5,7 @@ together only if they agree on a rotation (weak geometric consistency).
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._kernels.pairing import (
     SIGNATURE_BITS,
     close_postings,
 )
+from .._threads import Map
 from ..images import read_only
 from .features import Features
 from .keypoints import Keypoints, as_codes
@@ -32,6 +34,7 @@ MAX_POSTINGS = 1200  # One point reads so many. It passes over common words, whi
 MAX_HAMMING_DISTANCE = 10  # A signature that differs in more bits gets no vote.
 VOTE_WIDTH = 6.0  # At this Hamming distance, a vote has fallen to 1/e.
 VOTE_DAMPING = 0.3  # A point's votes are divided by their sum plus this: a common one says little.
+COST_STEPS = 2**15 - 1  # A point's weights add up to 1, so any sum of its costs fits 15 bits.
 N_ROTATIONS = 12  # The bins of weak geometric consistency.
 
 
@@ -59,6 +62,14 @@ class Votes(NamedTuple):
     totals: np.ndarray  # For each stored image.
     commonness: np.ndarray  # For each point of the query, about how many images hold one like it.
 
+    @classmethod
+    def of(cls, by_bin: np.ndarray, commonness: np.ndarray) -> Self:
+        """An image's total is that of the two adjacent bins of rotation that have the most."""
+        totals = by_bin[0] + by_bin[-1]
+        for lower, upper in pairwise(by_bin):
+            np.maximum(totals, lower + upper, out=totals)
+        return cls(totals, commonness)
+
 
 class InvertedFile:
     """Segments, each with the row in the collection of every image in it, or -1 for none."""
@@ -75,19 +86,30 @@ class InvertedFile:
 
     def vote(self, query: Keypoints, left_out: Collection[int], is_mirrored: bool = False) -> Votes:
         """Let each point vote for the images that hold one like it."""
+        return Votes.of(*self._by_rotation(query, left_out, is_mirrored))
+
+    def vote_together(
+        self, views: list[Keypoints], left_out: Collection[int], map_each: Map
+    ) -> Votes:
+        """Let the points of several views vote as one query's would."""
+        by_bin, commonness = zip(
+            *map_each(lambda view: self._by_rotation(view, left_out), views), strict=True
+        )
+        return Votes.of(np.sum(by_bin, axis=0), np.concatenate(commonness))
+
+    def _by_rotation(
+        self, query: Keypoints, left_out: Collection[int], is_mirrored: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the votes for each bin of rotation and each image, and each point's commonness."""
         point, row, angle, distance = self._close_postings(query, left_out)
-        weight_at = np.exp(-((np.arange(MAX_HAMMING_DISTANCE + 1) / VOTE_WIDTH) ** 2))
-        weights = weight_at[distance]
+        weights = np.exp(-((np.arange(MAX_HAMMING_DISTANCE + 1) / VOTE_WIDTH) ** 2))[distance]
         commonness = np.bincount(point, weights, len(query))
         weights /= (VOTE_DAMPING + commonness)[point]
-
-        # An image's total is that of the two adjacent bins of rotation that have the most.
         query_angles = -query.angles if is_mirrored else query.angles
-        rotation = angle / 2**ANGLE_BITS - query_angles[point]
-        bins = np.floor(N_ROTATIONS * rotation).astype(int) % N_ROTATIONS
+        bins = np.floor(N_ROTATIONS * (angle / 2**ANGLE_BITS - query_angles[point])).astype(int)
+        bins = np.arange(N_ROTATIONS).take(bins, mode="wrap")
         by_bin = np.bincount(bins * self.n_rows + row, weights, N_ROTATIONS * self.n_rows)
-        by_bin = by_bin.reshape(N_ROTATIONS, -1)
-        return Votes((by_bin + np.roll(by_bin, 1, axis=0)).max(axis=0), commonness)
+        return by_bin.reshape(N_ROTATIONS, -1), commonness
 
     def _close_postings(self, query: Keypoints, left_out: Collection[int]) -> np.ndarray:
         """Return four rows: the query's point, the image's row, its angle, and their distance."""
@@ -95,26 +117,25 @@ class InvertedFile:
         probes = self._probes(words, query)
         is_wanted = np.ones(self.n_rows + 1, bool)  # The last is for the row -1.
         is_wanted[[-1, *left_out]] = False
-        found = [np.empty((4, 0), int)]
+        found = [np.empty((0, 4), np.int32)]
         for (starts, postings), rows in self.segments:
-            point, entry, distance = close_postings(
-                probes, signatures, read_only(starts), read_only(postings), MAX_HAMMING_DISTANCE
-            ).T
-            image, angle = np.divmod((postings[entry] >> SIGNATURE_BITS).astype(int), 2**ANGLE_BITS)
-            row = np.append(rows, -1).take(image, mode="clip")
-            found.append(np.stack([point, row, angle, distance])[:, is_wanted[row]])
-        return np.hstack(found)
+            wanted_rows = np.full(SEGMENT_IMAGES, -1, np.int32)
+            wanted_rows[: len(rows)] = np.where(is_wanted[rows], rows, -1)
+            arrays = probes, signatures, read_only(starts), read_only(postings), wanted_rows
+            found.append(close_postings(*arrays, MAX_HAMMING_DISTANCE))
+        return np.concatenate(found).T.astype(np.intp, order="C")
 
     def _probes(self, words: np.ndarray, query: Keypoints) -> np.ndarray:
         """Return the words that each point looks under, with -1 for those that it passes over."""
         assert query.bit_weights is not None
-        unsure_bits = np.argsort(query.bit_weights[:, :WORD_BITS], axis=1)[:, :N_UNSURE_BITS]
-        # Each column is one way to flip some of those bits.
-        flips = np.arange(2**N_UNSURE_BITS) >> np.arange(N_UNSURE_BITS)[:, None] & 1
-        bit_costs = np.take_along_axis(query.bit_weights, unsure_bits, axis=1)
-        likeliest = np.argsort(bit_costs @ flips.astype(np.float32), axis=1)[:, :N_PROBES]
-        masks = np.take_along_axis((1 << unsure_bits) @ flips, likeliest, axis=1)
-        probes = words[:, None] ^ masks
+        # NumPy sorts integers far sooner than it argsorts, so each cost carries its bit or mask.
+        costs = (query.bit_weights[:, :WORD_BITS] * COST_STEPS).astype(np.int32)
+        unsure = np.sort(costs << WORD_BITS | 1 << np.arange(WORD_BITS, dtype=np.int32))
+        # Each row is one way to flip some of the least sure bits.
+        flips = np.zeros((1, len(words)), np.int32)
+        for bit in unsure[:, :N_UNSURE_BITS].T:
+            flips = np.concatenate([flips, flips + bit])
+        probes = words[:, None] ^ (np.sort(flips.T.copy())[:, :N_PROBES] & (N_WORDS - 1))
 
         lengths = self._lengths[probes]
         lengths[lengths > MAX_POSTINGS] = 0

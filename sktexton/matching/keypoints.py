@@ -4,7 +4,7 @@ A point's RootSIFT descriptor is projected onto learned hyperplanes, and the sig
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
 from typing import Self
 
@@ -14,6 +14,7 @@ from PIL import Image
 from .._kernels.keypoints import N_LEVELS, SIGMA, find_blobs, octave
 from .._kernels.patches import N_VALUES, describe_blobs
 from .._kernels.projection import project
+from .._threads import cached_property
 
 N_BITS = 96
 MIRROR = np.array([0xFFFFFFFF00000000, 0xFFFF0000], np.uint64)  # The bits that a mirror flips.
@@ -43,11 +44,12 @@ class Keypoints:
     bit_weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, grey: Image.Image, n_points: int) -> Self:
+    def of(cls, grey: Image.Image | np.ndarray, n_points: int) -> Self:
         blobs, values = detect(np.asarray(grey, np.float32), n_points)
         margins = project(values, hyperplanes()[:-1]) + hyperplanes()[-1]
         codes = as_codes(np.packbits(margins > 0, axis=1, bitorder="little").view("<u4"))
-        weights = abs(margins) / abs(margins).sum(axis=1, keepdims=True)
+        weights = abs(margins)
+        weights /= np.einsum("ij->i", weights)[:, None]
         return cls(as_frames(blobs[:, :2], blobs[:, 2], blobs[:, 3]), codes, weights)
 
     @classmethod
@@ -81,7 +83,7 @@ class Keypoints:
 def as_frames(positions: np.ndarray, sizes: np.ndarray, angles: np.ndarray) -> np.ndarray:
     across, down = sizes * np.cos(angles), sizes * np.sin(angles)
     x, y = positions.T
-    return np.column_stack([across, -down, x, down, across, y]).reshape(-1, 2, 3)
+    return np.array([across, -down, x, down, across, y]).T.copy().reshape(-1, 2, 3)
 
 
 def as_codes(stored: np.ndarray) -> np.ndarray:
@@ -120,17 +122,28 @@ def detect(grey: np.ndarray, n_points: int) -> tuple[np.ndarray, np.ndarray]:
     return points, np.vstack(values)[order]
 
 
+def ascending(values: np.ndarray) -> np.ndarray:
+    """Argsort numbers that are not negative, in single precision, with ties broken by position.
+
+    Their bits sort as they do, and NumPy sorts integers many times as fast as it argsorts.
+    """
+    keys = values.astype(np.float32).view(np.int32).astype(np.int64) << 32 | np.arange(len(values))
+    return np.sort(keys) & 0xFFFFFFFF
+
+
 def _spread_out(positions: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """Order blobs by their strength over the number of stronger ones in their cell."""
     cells = _square_numbers(positions, CELL)
-    order = np.lexsort((-strengths, cells))
+    order = ascending(1 / strengths)
+    order = order[ascending(cells[order])]
     n_stronger = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
-    return order[np.argsort(-np.sqrt(strengths[order]) / (2 + n_stronger), kind="stable")]
+    return order[ascending((2 + n_stronger) / np.sqrt(strengths[order]))]
 
 
 def _square_numbers(positions: np.ndarray, side: int) -> np.ndarray:
     """Number the squares of a grid, and return the one that each position lies in."""
-    return (positions // side) @ (1, 2**16)
+    squares = np.floor(positions / side)
+    return squares[:, 0] + 2**12 * squares[:, 1]
 
 
 @cache

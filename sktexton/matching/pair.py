@@ -47,5 +47,5 @@ def match_images(a: ImageSource, b: ImageSource, *, color: bool = True) -> Match
     candidates = Candidates(query, only, identical, Scope(), color)
     candidates.verify([0], 1)
     if not candidates.is_sure:
-        candidates.verify_with_tilts([0])
+        candidates.verify_with_tilts()
     return candidates.match(0) if candidates.matches else None

@@ -1,12 +1,13 @@
 """A query for matching. It is not stored, so it can have more keypoints, and from more views."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
-from ..images import Picture
+from .._kernels.warping import warp_plane
+from .._threads import cached_property
+from ..images import Picture, turned
 from .features import MAX_ZOOM, WorkingCopy
 from .keypoints import Keypoints
 
@@ -30,30 +31,25 @@ class MatchQuery:
         self.to_whole = np.eye(3) if to_whole is None else to_whole
         self.working = WorkingCopy(picture)
         self.extent, self.digest = self.working.extent, picture.digest
-        self.small = picture.reduced(LOOK_AREA)  # For its turns, which are compared by look.
+        self._turned = {0: picture.reduced(LOOK_AREA)}
         self._in_color: dict[float, Image.Image] = {}
 
     @cached_property
     def keypoints(self) -> Keypoints:
         return Keypoints.of(self.working.grey, POINTS_FACTOR * self.working.n_points)
 
-    @cached_property
-    def tilted_keypoints(self) -> Keypoints:
-        """Those of the squeezed views, with their frames brought back to the working copy."""
-        area = math.prod(self.extent.working_size)
-        zoom = min(MAX_VIEW_ZOOM, MAX_ZOOM / self.working.zoom, math.sqrt(MAX_VIEW_AREA / area))
-        zoom = max(zoom, 1)
-        width, height = (round(zoom * side) for side in self.extent.working_size)
-        enlarged = self.working.grey.resize((width, height), Image.Resampling.BICUBIC)
-        views = []
-        for angle in np.arange(N_DIRECTIONS) * np.pi / N_DIRECTIONS:
-            along = np.array([np.cos(angle), np.sin(angle)])
-            views.append(self._view(enlarged, np.eye(2) - (1 - SQUEEZE) * np.outer(along, along)))
-        return Keypoints.joined(views)
+    def tilted_keypoints(self, direction: int) -> Keypoints:
+        """Those of one squeezed view, with their frames brought back to the working copy."""
+        angle = direction * np.pi / N_DIRECTIONS
+        along = np.array([np.cos(angle), np.sin(angle)])
+        return self._view(self._enlarged, np.eye(2) - (1 - SQUEEZE) * np.outer(along, along))
 
-    @cached_property
-    def all_keypoints(self) -> Keypoints:
-        return Keypoints.joined([self.keypoints, self.tilted_keypoints])
+    def turned(self, degrees: int) -> np.ndarray:
+        """Return a small copy, turned anticlockwise. Turns a quarter apart share the work."""
+        n_quarters, rest = divmod(degrees, 90)
+        if rest not in self._turned:
+            self._turned[rest] = turned(self._for_oblique_turns, rest)
+        return np.asarray(Image.fromarray(self._turned[rest]).rotate(90 * n_quarters, expand=True))
 
     def in_color(self, shrink: float) -> Image.Image:
         """Return the working copy at about this fraction of its size. Few sizes are ever made."""
@@ -62,22 +58,35 @@ class MatchQuery:
             self._in_color[shrink] = self.working.in_color(shrink)
         return self._in_color[shrink]
 
-    def _view(self, grey: Image.Image, squeeze: np.ndarray) -> Keypoints:
+    @cached_property
+    def _for_oblique_turns(self) -> np.ndarray:
+        image = Image.fromarray(self._turned[0])
+        zoom = min(math.sqrt(LOOK_AREA / (image.width * image.height)), 1)
+        return np.asarray(
+            image.resize((math.ceil(zoom * image.width), math.ceil(zoom * image.height)))
+        )
+
+    @cached_property
+    def _enlarged(self) -> np.ndarray:
+        area = math.prod(self.extent.working_size)
+        zoom = min(MAX_VIEW_ZOOM, MAX_ZOOM / self.working.zoom, math.sqrt(MAX_VIEW_AREA / area))
+        width, height = (round(max(zoom, 1) * side) for side in self.extent.working_size)
+        return np.array(
+            self.working.grey.resize((width, height), Image.Resampling.BICUBIC), np.float32
+        )
+
+    def _view(self, grey: np.ndarray, squeeze: np.ndarray) -> Keypoints:
         """Find the keypoints of one squeezed view, and map them to the working copy."""
-        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * grey.size @ squeeze.T
+        size = grey.shape[::-1]
+        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * size @ squeeze.T
         width, height = np.ceil(np.ptp(corners, axis=0)).astype(int)
-        if width * height > 3 * grey.width * grey.height:  # A thin strip, squeezed aslant.
+        if width * height > 3 * grey.size:  # A thin strip, squeezed aslant.
             width = height = 1
         to_source = np.linalg.inv(squeeze) @ np.column_stack([np.eye(2), corners.min(axis=0)])
-        view = grey.transform(
-            (width, height),
-            Image.Transform.AFFINE,
-            to_source.ravel().tolist(),
-            Image.Resampling.BILINEAR,
-            fillcolor=128,
-        )
+        view = np.empty((height, width), np.float32)
+        warp_plane(grey, np.vstack([to_source, (0, 0, 1)]).astype(np.float32), view, 128.0)
         found = Keypoints.of(view, max(VIEW_POINTS, self.working.n_points))
-        to_source *= np.divide(self.extent.working_size, grey.size)[:, None]
-        frames = to_source[:, :2] @ found.frames
+        to_source *= np.divide(self.extent.working_size, size)[:, None]
+        frames = np.tensordot(found.frames, to_source[:, :2], (1, 1)).swapaxes(1, 2).copy()
         frames[:, :, 2] += to_source[:, 2]
         return Keypoints(frames, found.codes, found.bit_weights)

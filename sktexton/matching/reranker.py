@@ -178,7 +178,8 @@ class MatchReRanker(Ranker):
             self.estimator_,
             self._retriever,
             unit=1.0,
-            embed=lambda views: np.stack([embedding.describe(view) for view in views]),
+            describe=embedding.describe,
+            project=lambda vectors: vectors,
             stored=Stored(
                 self._inverted,
                 lambda row: Features.from_bytes(self._features[row]),

@@ -67,13 +67,12 @@ class Rivals:
         agreement, between = evidence.agreement, evidence.agreement_with(rival)
         distinctive = between.differs * agreement.any_texture
         distinctive *= np.where(agreement.is_enclosed, 1, RIM_WEIGHT)
-        has_colors = evidence.color and between.colors is not None
-        is_recolored = has_colors and between.colors and between.colors.difference > MAX_COPY_COLORS
         is_twin = distinctive.sum() < MIN_DISTINCTIVE_CELLS or between.share > TWIN_SHARE
-        if is_twin and not is_recolored:
+        colors = between.colors if is_twin and evidence.color else None
+        if is_twin and not (colors and colors.difference > MAX_COPY_COLORS):
             a, b = sorted([row, other])
             if (key := (compared[a], compared[b])) not in self._log_odds:
-                self._log_odds[key] = self._by_marks(a, b, compared, "RGB" if has_colors else "L")
+                self._log_odds[key] = self._by_marks(a, b, compared, "RGB" if colors else "L")
             log_odds = self._log_odds[key]
             return None if log_odds is None else math.exp(log_odds if row == b else -log_odds)
         # How much the query has of what tells the image from its rival.

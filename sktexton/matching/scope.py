@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+
+from .._threads import cached_property
 
 
 @dataclass(frozen=True)

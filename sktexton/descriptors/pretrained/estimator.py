@@ -1,5 +1,6 @@
 """A pretrained network as a transformer."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -69,6 +70,8 @@ class PretrainedEmbedding(ImageTransformer):
 
     def check_parameters(self) -> None:
         check_model(self.model)
+        if not re.fullmatch(r"[A-Za-z]+(:\d+)?", str(self.device)):
+            raise ValueError(f"device must be a name such as 'cuda:0'; got {self.device!r}.")
         super().check_parameters()
 
     def transform_text(self, texts: Iterable[str]) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._threads import Map, count_threads, working_ahead
 from ...descriptors import SIGLIP
 from ...images import ImageError, open_picture
 from ...matching import LIKELY_CONFIDENCE, Engine, Features, MatchQuery, Result, Stored, turns_for
@@ -25,6 +26,7 @@ from .snapshot import Snapshot
 # With the model of "siglip", a subject is taken to be absent if no cosine reaches this. Tuned on
 # Wang and DTD-10, with the subjects that their benchmark lists.
 FITTING_COSINE = 0.09
+N_RECENT = 100  # So many images' keypoints stay unpacked for later searches: up to about 30 MB.
 
 
 class Examples(NamedTuple):
@@ -78,23 +80,14 @@ class Search:
         left_out = self._own_rows(OwnFiles(self.folder, wanted))
         marked = (marked | self._own_rows(own)) - left_out
         scope = selection.scope(sorted(left_out), sorted(marked), request.labels)
-        inverted = self.snapshot.inverted
-        engine = Engine(
-            loaded.ranker,
-            loaded.retriever,
-            loaded.unit,
-            self._embed,
-            Stored(inverted, self._features, self._file_of) if inverted else None,
-            self._rows_with,
-            turns_for(self.snapshot.recipe.has_model),
-        )
         liked, unliked = np.split(
             np.reshape(vectors, (-1, loaded.rows.vectors.shape[1])), [len(request.like)]
         )
         asked = [query.matching for query in wanted if query.matching and request.match]
         rejected = self._match_queries(request.unlike)
         options = request.n_hits, scope, self.color, rejected, cosines
-        results = engine.search(liked, unliked, asked, *options)
+        with working_ahead(count_threads(self.snapshot.n_jobs) if asked else 1) as map_each:
+            results = self._engine(map_each).search(liked, unliked, asked, *options)
         return list(islice(selection.files(results, own), request.n_hits))
 
     def read(self, request: Request) -> Examples:
@@ -184,19 +177,37 @@ class Search:
         names_of, ids = self.snapshot.names_of, self.loaded.rows.images
         return {row for row in rows if all(name in own for name in names_of(ids[row]))}
 
-    def _embed(self, views: list[np.ndarray]) -> np.ndarray:
-        descriptions = []
-        for view in views:
-            with open_picture(view) as picture:
-                descriptions.append(self.snapshot.recipe.describe(picture))
-        return self.loaded.view.project(np.stack(descriptions))
+    def _engine(self, map_each: Map) -> Engine:
+        loaded, inverted = self.loaded, self.snapshot.inverted
+        return Engine(
+            loaded.ranker,
+            loaded.retriever,
+            loaded.unit,
+            self._describe,
+            loaded.view.project,
+            Stored(inverted, self._features, self._file_of) if inverted else None,
+            self._rows_with,
+            turns_for(self.snapshot.recipe.has_model),
+            map_each,
+        )
+
+    def _describe(self, view: np.ndarray) -> np.ndarray:
+        with open_picture(view) as picture:
+            return self.snapshot.recipe.describe(picture)
 
     def _file_of(self, row: int) -> Path | None:
         names = self.snapshot.names_of(self.loaded.rows.images[row])
         return self.path_of(names[0]) if names else None
 
     def _features(self, row: int) -> Features | None:
-        with transaction(self.store):
-            found = features.get(self.store, int(self.loaded.rows.images[row]))
-            self.is_overtaken |= not found and self.store.get("revision") != self.snapshot.revision
-        return found[0] if found else None
+        image, recent = int(self.loaded.rows.images[row]), self.snapshot.recent_features
+        with transaction(self.store):  # Threads take turns in it, which guards `recent` too.
+            if image not in recent and (found := features.get(self.store, image)):
+                recent[image] = found[0]
+            if image not in recent:
+                self.is_overtaken |= self.store.get("revision") != self.snapshot.revision
+                return None
+            recent.move_to_end(image)
+            if len(recent) > N_RECENT:
+                recent.popitem(last=False)
+            return recent[image]

@@ -1,6 +1,7 @@
 """What searches keep in memory of one state of an index."""
 
 import os
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from ...matching import InvertedFile, features_versions
+from ...matching import Features, InvertedFile, features_versions
 from ...retrieval import GraphReRanker, Retriever
 from .._errors import DamagedDataError, EmptyIndexError
 from .._recipe import Choice, Recipe
@@ -60,6 +61,7 @@ class Snapshot:
         self.revision, self.n_jobs = store.get("revision"), n_jobs
         self.views: dict[str, LoadedView] = {}
         self.inverted: InvertedFile | None = None
+        self.recent_features: OrderedDict[int, Features] = OrderedDict()
         self._names: tuple[np.ndarray, list[bytes]] | None = None
         self._recipe: Recipe | None = None
         self._attributes: tuple[Any, Attributes] | None = None  # With the state of their source.

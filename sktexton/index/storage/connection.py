@@ -1,12 +1,14 @@
 """Opens an index file, and brings it to the current format."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .._errors import (
@@ -28,11 +30,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_turns.clear)
 
 
+class _Copy:
+    """A temporary file that stands in for an index in one state, and goes when this does."""
+
+    def __init__(self, original: Path) -> None:
+        self.state, self.path = _state(original), Path(tempfile.mkdtemp(), "copy.db")
+        weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
+        with _connected(original, original) as old, _connected(self.path, original) as new:
+            old.db.backup(new.db)
+
+
 class IndexFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # A mended copy of a file that cannot be written, and the state that it is of.
-        self._copy: tuple[tuple[int, int], tempfile.TemporaryDirectory[str]] | None = None
+        self._copy: _Copy | None = None  # A mended one, if the file cannot be written.
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return IndexFile, (self.path,)
@@ -73,25 +84,25 @@ class IndexFile:
     @contextmanager
     def mending(self) -> Iterator[Store]:
         """Write to the file, or failing that to a temporary copy, which is then read instead."""
-        with _turns[self.path], ExitStack() as stack:
+        with _turns[self.path]:
+            copy = None
             try:
-                store = stack.enter_context(self.writing())
+                with self.writing() as store:
+                    store.set("revision", "")  # Only a write tells. It is undone.
             except (ReadOnlyError, IndexBusyError):
-                state, scratch = self._state(), tempfile.TemporaryDirectory()
-                path = Path(scratch.name, "copy.db")
-                with _connected(self.path, self.path) as old, _connected(path, self.path) as new:
-                    old.db.backup(new.db)
-                store = stack.enter_context(_writing(path, self.path, 0))
-                self._copy = state, scratch
-            yield store
+                copy = _Copy(self.path)
+            with _writing(copy.path if copy else self.path, self.path, 0) as store:
+                yield store
+            self._copy = copy
 
     def _readable(self) -> Path:
         copy = self._copy
-        return Path(copy[1].name, "copy.db") if copy and copy[0] == self._state() else self.path
+        return copy.path if copy and copy.state == _state(self.path) else self.path
 
-    def _state(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+
+def _state(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 @contextmanager
