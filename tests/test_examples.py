@@ -65,13 +65,13 @@ def sets(tmp_path_factory):
 
 
 def run(name, arguments, folder):
-    command = [sys.executable, EXAMPLES / f"{name}.py", *arguments.split()]
+    command = [sys.executable, *EXAMPLES.rglob(f"{name}.py"), *arguments.split()]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 def test_none_is_left_out():
     """The manual's build runs the plots."""
-    names = {file.stem for file in EXAMPLES.glob("*.py") if not file.stem.startswith("plot_")}
+    names = {file.stem for file in EXAMPLES.rglob("*.py") if not file.stem.startswith("plot_")}
     assert names == {*RUNS, "alterations", "designs", "tasks"}
 
 

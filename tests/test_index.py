@@ -17,7 +17,7 @@ from sktexton.index._recipe import EmbeddingRecipe, Recipe
 from sktexton.index.storage import files
 from sktexton.index.storage.arrays import Arrays
 from sktexton.index.storage.connection import IndexFile
-from sktexton.index.storage.store import Store
+from sktexton.index.storage.database import Database
 from sktexton.index.updating import folder as updating
 from sktexton.index.updating import reading
 from sktexton.pipelines import WITHOUT_DOWNLOAD
@@ -399,8 +399,8 @@ def die_within_the_third_batch(writer):
     n_calls += 1
     if n_calls == 4:
         for pragma in ("cache_size", "cache_spill"):  # Half-done work goes into the file.
-            writer.store.db.execute(f"PRAGMA {pragma} = 1")
-        writer.store.db.execute("UPDATE descriptions SET data = zeroblob(99999)")
+            writer.db.execute(f"PRAGMA {pragma} = 1")
+        writer.db.execute("UPDATE descriptions SET data = zeroblob(99999)")
         os.kill(os.getpid(), signal.SIGKILL)
     commit(writer)
 
@@ -435,7 +435,7 @@ def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
     def save_then_fill_up(writer):
         commit(writer)
         if files.entries(writer.store):
-            writer.store.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
+            writer.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
 
     index = ImageIndex(folder, method="tfiif")
     with monkeypatch.context() as patch:
@@ -448,10 +448,10 @@ def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
 
 
 def test_readers_get_in_and_writers_do_not_while_files_are_decoded(index, folder, monkeypatch):
-    before, read_all, claim, n_checks = index.vectors()[1], updating.read_all, Store.claim, []
+    before, read_all, claim, n_checks = index.vectors()[1], updating.read_all, Database.claim, []
 
     def spill_at_once(store, patience):
-        store.db.execute("PRAGMA cache_size = 1")
+        store.execute("PRAGMA cache_size = 1")
         claim(store, patience)
 
     def read_and_look(*args):
@@ -462,7 +462,7 @@ def test_readers_get_in_and_writers_do_not_while_files_are_decoded(index, folder
         return read_all(*args)
 
     monkeypatch.setattr("sktexton.index.storage.connection.WAIT_SECONDS", 0)
-    monkeypatch.setattr(Store, "claim", spill_at_once)
+    monkeypatch.setattr(Database, "claim", spill_at_once)
     monkeypatch.setattr(updating, "read_all", read_and_look)
     ImageIndex(folder, method="mth", n_jobs=1).update()
     assert len(n_checks) == 4

@@ -59,7 +59,7 @@ def test_a_killed_write_leaves_a_store_as_it_was_or_as_it_should_be(store, sampl
 
 
 def test_each_state_of_an_update_searches_what_it_says(folder, monkeypatch, samples):
-    commit, states = updating.Store.commit, []
+    commit, states = updating.Database.commit, []
 
     def commit_and_search(store, **options):
         commit(store, **options)
@@ -71,7 +71,7 @@ def test_each_state_of_an_update_searches_what_it_says(folder, monkeypatch, samp
 
     monkeypatch.setattr(updating, "COMMIT_SECONDS", 0)
     monkeypatch.setattr(updating, "COMMIT_SHARE", 1e9)
-    monkeypatch.setattr(updating.Store, "commit", commit_and_search)
+    monkeypatch.setattr(updating.Database, "commit", commit_and_search)
     with pytest.warns(PartialIndexWarning):
         ImageIndex(folder, method="tfiif", n_jobs=1).update()
     assert sorted(set(states)) == [6, 12, 18, 24]

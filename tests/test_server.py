@@ -275,7 +275,7 @@ def test_similar_shows_what_there_is_to_choose_and_each_page_starts_with_the_kep
         (tmp_path / "live.jpg").unlink()
         assert "live.jpg" not in client.get("/similar").text
         assert sets_of(client)[0] == ["cat.png", "cat 2.png", "cat 3.png"]
-        page = client.get(f"/duplicates/{collection.catalog.page(0, 1)[0].key}?page=2").text
+        page = client.get(f"/duplicates/{collection.lookup.page(0, 1)[0].key}?page=2").text
         assert re.findall("<bdi>(.*?)</bdi>", page) == ["cat.png", "cat 3.png"]
 
 

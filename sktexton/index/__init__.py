@@ -14,11 +14,10 @@ from ._results import (
     Tag,
     UpdateReport,
 )
-from .catalog import Catalog
 from .image_index import ImageIndex
+from .lookup import ItemLookup
 
 __all__ = [
-    "Catalog",
     "DuplicateSet",
     "EmptyIndexError",
     "Hit",
@@ -27,6 +26,7 @@ __all__ = [
     "IndexBusyError",
     "IndexFileError",
     "Item",
+    "ItemLookup",
     "Match",
     "Member",
     "Note",

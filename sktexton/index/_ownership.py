@@ -7,8 +7,8 @@ from pathlib import Path
 from ..images import Listing, list_images
 from ._errors import DEFAULT_NAME, IndexFileError, damaged
 from .storage import files
+from .storage.database import Database
 from .storage.files import Entry, State
-from .storage.store import Store
 
 
 def path_in(folder: Path, name: str, index_file: Path) -> Path:
@@ -18,26 +18,26 @@ def path_in(folder: Path, name: str, index_file: Path) -> Path:
     return folder / name
 
 
-def check_kind(store: Store, has_folder: bool) -> None:
-    if store.get("has_folder", has_folder) != has_folder:
+def check_kind(db: Database, has_folder: bool) -> None:
+    if db.get("has_folder", has_folder) != has_folder:
         kind = "a store of images by id, with no folder" if has_folder else "a folder's index"
-        raise IndexFileError(f"{str(store.file)!r} is {kind}. It was left untouched.")
+        raise IndexFileError(f"{str(db.file)!r} is {kind}. It was left untouched.")
 
 
 def check_folder(
-    store: Store,
+    db: Database,
     folder: Path,
     entries: Mapping[str, Entry] | None = None,
     listing: Listing | None = None,
 ) -> None:
     """Accept the folder that the index was made for or lies in, and one that is that one moved."""
-    recorded = store.get("folder")
-    if recorded == os.path.realpath(folder) or _is_same(store.file, folder / DEFAULT_NAME):
+    recorded = db.get("folder")
+    if recorded == os.path.realpath(folder) or _is_same(db.file, folder / DEFAULT_NAME):
         return
     if recorded is not None and _is_same(recorded, folder):
         return
-    entries = files.entries(store) if entries is None else entries
-    listing = listing or list_images(folder, store.get("exclude", []))
+    entries = files.entries(db) if entries is None else entries
+    listing = listing or list_images(folder, db.get("exclude", []))
     if recorded is None and not listing.images:  # Format 1 named no folder; this may be unmounted.
         return
     # While the first folder is still there, another may take over only if nothing is lost by it.
@@ -46,9 +46,9 @@ def check_folder(
         owner = "another folder" if recorded is None else f"another folder, {recorded!r}"
         n_images = sum(entry.is_held for entry in entries.values())
         raise IndexFileError(
-            f"{str(store.file)!r} is the index of {owner}. Its {n_images} images are kept. Give "
+            f"{str(db.file)!r} is the index of {owner}. Its {n_images} images are kept. Give "
             f"{str(folder)!r} an index of its own, or drop them with "
-            f'`sktexton index "{folder}" --index "{store.file}" --prune`.'
+            f'`sktexton index "{folder}" --index "{db.file}" --prune`.'
         )
 
 

@@ -37,7 +37,6 @@ from ._errors import IndexFileError, OutdatedError
 from .storage.arrays import COLOR, PATTERN
 from .storage.images import Record
 
-Method = str | ImageTransformer
 DEFAULT_METHOD = "embedding"
 AREA_DRIFT = 1.25  # How far the median area may move before a working size of "auto" follows it.
 UNRECORDED = "n_jobs", "verbose"  # They change no value.
@@ -204,7 +203,7 @@ class EmbeddingRecipe(Recipe):
 class Choice:
     """The method and the metric that a user asked for. Either may be None."""
 
-    def __init__(self, method: Method | None, metric: str | None) -> None:
+    def __init__(self, method: str | ImageTransformer | None, metric: str | None) -> None:
         self.name, self.metric, self.descriptor = None, metric, None
         if isinstance(method, ImageTransformer):
             self.descriptor = _checked(method)

@@ -9,7 +9,7 @@ from ..tables import Linked, Sheet, read_attributes, sheet_of_frame
 from ._results import Note, UpdateReport
 from .storage import files
 from .storage.connection import transaction
-from .storage.store import Store
+from .storage.database import Database
 
 
 class TableSource(NamedTuple):
@@ -42,11 +42,11 @@ def as_source(table: Any) -> Path | Sheet | None:
 
 
 def table_in_use(
-    store: Store, folder: Path, given: Path | Sheet | None, file_column: str | None
+    db: Database, folder: Path, given: Path | Sheet | None, file_column: str | None
 ) -> TableSource | None:
     """What is given overrules what is remembered. A column is remembered for its own table."""
-    with transaction(store), store.parsing("a setting"):
-        path, column = store.get("table"), store.get("file_column")
+    with transaction(db), db.parsing("a setting"):
+        path, column = db.get("table"), db.get("file_column")
         remembered = path and folder / path
     if given is None or (isinstance(given, Path) and _relative(folder, given) == path):
         given, file_column = given or remembered, file_column or column
@@ -55,19 +55,19 @@ def table_in_use(
     return None if given is None else TableSource(given, file_column)
 
 
-def remember_table(store: Store, folder: Path, table: Path | None, file_column: str | None) -> None:
-    store.set("table", table and _relative(folder, table))
-    store.set("file_column", file_column)
+def remember_table(db: Database, folder: Path, table: Path | None, file_column: str | None) -> None:
+    db.set("table", table and _relative(folder, table))
+    db.set("file_column", file_column)
 
 
 def with_table_notes(
-    report: UpdateReport, store: Store, shown: Path, table: TableSource | None, is_given: bool
+    report: UpdateReport, db: Database, shown: Path, table: TableSource | None, is_given: bool
 ) -> UpdateReport:
     """Tell which columns were used, and of any gaps. A table that is given must be usable."""
     if table is None:
         return report
-    with transaction(store):
-        names = list(map(os.fsdecode, files.names_by_image(store)[1]))
+    with transaction(db):
+        names = list(map(os.fsdecode, files.names_by_image(db)[1]))
     path = table.source if isinstance(table.source, Path) else Path("the data frame")
     try:
         linked = table.read(names)

@@ -14,7 +14,7 @@ from ._errors import DamagedDataError
 from ._recipe import Recipe
 from .storage import images
 from .storage.arrays import COLOR, N_NEIGHBORS, Arrays, Rows
-from .storage.store import Store
+from .storage.database import Database
 
 BATCH_SIZE = 512
 
@@ -24,38 +24,38 @@ class View:
         self.descriptor, self.recipe, self.name = descriptor, recipe, name
         self.adapter: Any = None
 
-    def arrays(self, store: Store) -> Arrays:
-        return Arrays(store, self.descriptor, self.name)
+    def arrays(self, db: Database) -> Arrays:
+        return Arrays(db, self.descriptor, self.name)
 
     def wants_graph(self, n_rows: int) -> bool:
         is_helped = self.name == COLOR and self.recipe.graph_helps
         return is_helped and n_rows in GraphReRanker.HELPFUL_SIZES
 
-    def load_adapter(self, store: Store) -> None:
+    def load_adapter(self, db: Database) -> None:
         adapter = self.recipe.adapter()
         for name, shape in self.recipe.learned_shapes(self.name).items():
-            setattr(adapter, name, self.arrays(store).learned(name, shape))
+            setattr(adapter, name, self.arrays(db).learned(name, shape))
             adapter.n_features_in_ = shape[0]
         self.adapter = adapter
 
-    def fit(self, store: Store, by_name: np.ndarray) -> Rows:
+    def fit(self, db: Database, by_name: np.ndarray) -> Rows:
         """Fit the adaptation as a pipeline would on the sorted files, and return their rows."""
         self.adapter = self.recipe.adapter()
         if self.adapter is not None:
             sample = by_name[self.recipe.sample(len(by_name))]
             self.adapter.fit(
-                self._gathered(store, sample, lambda d: self.recipe.features(d, self.name))
+                self._gathered(db, sample, lambda d: self.recipe.features(d, self.name))
             )
             for name in self.recipe.learned_shapes(self.name):  # As precise as they are stored.
                 setattr(self.adapter, name, getattr(self.adapter, name).astype(np.float32))
         ids = np.sort(by_name)
-        return Rows.unlinked(ids, self.vectors_of(store, ids), has_graph=False)
+        return Rows.unlinked(ids, self.vectors_of(db, ids), has_graph=False)
 
-    def vectors_of(self, store: Store, ids: np.ndarray) -> np.ndarray:
-        return self._gathered(store, ids, self.project)
+    def vectors_of(self, db: Database, ids: np.ndarray) -> np.ndarray:
+        return self._gathered(db, ids, self.project)
 
-    def network_vectors_of(self, store: Store, ids: np.ndarray) -> np.ndarray:
-        return self._gathered(store, ids, self.recipe.network_vectors)
+    def network_vectors_of(self, db: Database, ids: np.ndarray) -> np.ndarray:
+        return self._gathered(db, ids, self.recipe.network_vectors)
 
     def project(self, descriptions: np.ndarray) -> np.ndarray:
         features = self.recipe.features(descriptions, self.name)
@@ -63,12 +63,12 @@ class View:
             vectors = features if self.adapter is None else self.adapter.transform(features)
         return vectors.astype(np.float32, copy=False)
 
-    def damaged(self, store: Store, ids: np.ndarray) -> np.ndarray:
+    def damaged(self, db: Database, ids: np.ndarray) -> np.ndarray:
         """Return those of some images whose descriptions cannot be read."""
         found = []
         for image in ids.tolist():
             try:
-                images.descriptions(store, self.descriptor, self.recipe.record, [image])
+                images.descriptions(db, self.descriptor, self.recipe.record, [image])
             except DamagedDataError:
                 found.append(image)
         return np.array(found, np.int32)
@@ -107,12 +107,10 @@ class View:
             distances[part], neighbors[part] = lengths, ids[others]
         return ids[is_changed]
 
-    def _gathered(self, store: Store, ids: np.ndarray, convert: Any) -> np.ndarray:
+    def _gathered(self, db: Database, ids: np.ndarray, convert: Any) -> np.ndarray:
         """Convert descriptions a batch at a time, since an update takes the most memory here."""
         for batch in gen_batches(len(ids), BATCH_SIZE):
-            rows = convert(
-                images.descriptions(store, self.descriptor, self.recipe.record, ids[batch])
-            )
+            rows = convert(images.descriptions(db, self.descriptor, self.recipe.record, ids[batch]))
             if batch.start == 0:
                 gathered = np.empty((len(ids), rows.shape[1]), rows.dtype)
             gathered[batch] = rows

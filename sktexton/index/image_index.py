@@ -12,6 +12,7 @@ import numpy as np
 
 from .._progress import Progress
 from .._validation import check_flag, check_n_jobs
+from ..descriptors import ImageTransformer
 from ..images import as_image_list, is_image_name
 from ._errors import (
     DamagedDataError,
@@ -23,7 +24,7 @@ from ._errors import (
     no_words,
 )
 from ._ownership import DEFAULT_NAME, check_folder, check_kind, path_in
-from ._recipe import Choice, Method
+from ._recipe import Choice
 from ._results import DuplicateSet, Hit, Hits, Item, Status, Tag, UpdateReport
 from ._table import TableSource, as_source, remember_table, table_in_use, with_table_notes
 from .searching.attributes import Attributes, Where
@@ -38,7 +39,7 @@ from .searching.snapshot import Snapshot
 from .searching.tags import tag_picture, tag_stored, unlabelled
 from .storage.arrays import COLOR, PATTERN
 from .storage.connection import IndexFile, transaction
-from .storage.store import WAIT_SECONDS, Store
+from .storage.database import WAIT_SECONDS, Database
 from .updating import by_id
 from .updating.folder import Update
 from .updating.unchanged import report_if_unchanged
@@ -118,7 +119,7 @@ class ImageIndex:
         folder: str | os.PathLike[str] | None,
         index_file: str | os.PathLike[str] | None = None,
         *,
-        method: Method | None = None,
+        method: str | ImageTransformer | None = None,
         metric: str | None = None,
         exclude: Iterable[str] = (),
         table: Any = None,
@@ -196,30 +197,28 @@ class ImageIndex:
             self.table.stat()
         is_given = self.table is not None or self.file_column is not None
         try:
-            with self._file.writing() as store:
-                check_kind(store, has_folder=True)
-                remembered = [] if reset_exclude else store.get("exclude", [])
+            with self._file.writing() as db:
+                check_kind(db, has_folder=True)
+                remembered = [] if reset_exclude else db.get("exclude", [])
                 exclude = list(dict.fromkeys([*remembered, *self.exclude]))
                 if reset_table:
-                    remember_table(store, self._root, None, None)
-                update = Update(store, self._root, exclude, prune, self.n_jobs, self.verbose)
+                    remember_table(db, self._root, None, None)
+                update = Update(db, self._root, exclude, prune, self.n_jobs, self.verbose)
                 update.run(self._choice)
-                table = self._table(store)
-                report = with_table_notes(update.report(shown), store, shown, table, is_given)
+                table = self._table(db)
+                report = with_table_notes(update.report(shown), db, shown, table, is_given)
                 if is_given and table and isinstance(table.source, Path):  # It has proved usable.
-                    store.claim(WAIT_SECONDS)
-                    remember_table(store, self._root, table.source, table.file_column)
-                    store.commit()
+                    db.claim(WAIT_SECONDS)
+                    remember_table(db, self._root, table.source, table.file_column)
+                    db.commit()
                 return report
         except ReadOnlyError:
             if not (prune or reset_exclude or reset_table):
                 with suppress(EmptyIndexError):
                     arguments = self._choice, self.exclude, self.n_jobs
                     if found := report_if_unchanged(self._file, self._root, shown, *arguments):
-                        with self._file.opened() as store:
-                            return with_table_notes(
-                                found, store, shown, self._table(store), is_given
-                            )
+                        with self._file.opened() as db:
+                            return with_table_notes(found, db, shown, self._table(db), is_given)
             raise
 
     def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
@@ -239,23 +238,23 @@ class ImageIndex:
         if len(images) != len(names):
             raise ValueError(f"Each image needs one id; got {len(images)} and {len(names)}.")
         rows = None if attributes is None else by_id.as_attributes(attributes, len(names))
-        with self._writing_by_id() as store:
+        with self._writing_by_id() as db:
             if names:
-                by_id.add(store, images, names, rows, self._choice, self.n_jobs)
+                by_id.add(db, images, names, rows, self._choice, self.n_jobs)
 
     def set_attributes(self, ids: Iterable[str], attributes: Any) -> None:
         """Replace all the attributes of some of a store's images, by a dict for each."""
         names = by_id.as_ids(ids)
         rows = by_id.as_attributes(attributes, len(names))
-        with self._writing_by_id() as store:
-            by_id.set_attributes(store, names, rows)
-            store.commit()
+        with self._writing_by_id() as db:
+            by_id.set_attributes(db, names, rows)
+            db.commit()
 
     def remove(self, ids: Iterable[str]) -> int:
         """Take images out of a store that has no folder, and return how many of them it held."""
         names = by_id.as_ids(ids)
-        with self._writing_by_id() as store:
-            return by_id.remove(store, names, self._choice, self.n_jobs)
+        with self._writing_by_id() as db:
+            return by_id.remove(db, names, self._choice, self.n_jobs)
 
     def search(
         self,
@@ -348,8 +347,8 @@ class ImageIndex:
         """
         check_where(where)
         try:
-            with self._ready() as (store, snapshot):
-                attributes = self._attributes(store, snapshot)
+            with self._ready() as (db, snapshot):
+                attributes = self._attributes(db, snapshot)
         except EmptyIndexError:
             if self._root is not None:
                 raise
@@ -459,23 +458,23 @@ class ImageIndex:
 
     def status(self) -> Status:
         """Tell how many images can be searched, and how many cannot yet."""
-        with self._file.reading() as store:
-            return self._current(store).status
+        with self._file.reading() as db:
+            return self._current(db).status
 
     @_mending
     def _hits(self, request: Request) -> Hits:
         view = COLOR if request.color else PATTERN
         for _ in range(N_TRIES):
-            with self._ready(view, request.match, bool(request.text)) as (store, snapshot):
+            with self._ready(view, request.match, bool(request.text)) as (db, snapshot):
                 caveats = [snapshot.status.caveat(request.match)]
                 try:
-                    attributes = self._attributes(store, snapshot)
+                    attributes = self._attributes(db, snapshot)
                 except (OSError, ValueError) as error:  # It may be half edited, or out of reach.
                     if self.table or request.needs_table:
                         raise
                     attributes = snapshot.attributes(self._root is not None, None)
                     caveats.append(f"This answer is partial: it has no attributes. {error}")
-                search = Search(store, snapshot, view, attributes, self._root, self._path)
+                search = Search(db, snapshot, view, attributes, self._root, self._path)
                 hits = search.hits(request)
             if not search.is_overtaken:
                 break
@@ -484,9 +483,9 @@ class ImageIndex:
 
     @_mending
     def _tag(self, sources: list[Any] | None, column: str, box: Box | None) -> list[Tag]:
-        with self._ready(COLOR, match=True) as (store, snapshot):
-            attributes = self._attributes(store, snapshot)
-            search = Search(store, snapshot, COLOR, attributes, self._root, self._path)
+        with self._ready(COLOR, match=True) as (db, snapshot):
+            attributes = self._attributes(db, snapshot)
+            search = Search(db, snapshot, COLOR, attributes, self._root, self._path)
             _warn(snapshot.status.caveat(), stacklevel=5)
             asked = unlabelled(search, column) if sources is None else sources
             progress = Progress(
@@ -505,20 +504,20 @@ class ImageIndex:
             return snapshot
 
     def _all_attributes(self) -> Attributes:
-        with self._ready() as (store, snapshot):
-            return self._attributes(store, snapshot)
+        with self._ready() as (db, snapshot):
+            return self._attributes(db, snapshot)
 
     def _path(self, name: str) -> Path | None:
         folder = self.folder
         return folder and path_in(folder, name, self._file.path)
 
-    def _attributes(self, store: Store, snapshot: Snapshot) -> Attributes:
-        return snapshot.attributes(self._root is not None, self._table(store))
+    def _attributes(self, db: Database, snapshot: Snapshot) -> Attributes:
+        return snapshot.attributes(self._root is not None, self._table(db))
 
-    def _table(self, store: Store) -> TableSource | None:
+    def _table(self, db: Database) -> TableSource | None:
         if self._root is None:
             return None
-        return table_in_use(store, self._root, self.table, self.file_column)
+        return table_in_use(db, self._root, self.table, self.file_column)
 
     def _named_by_table(self) -> list[Path]:
         if (root := self._root) is None:
@@ -526,30 +525,30 @@ class ImageIndex:
         return [root / name for name in self._all_attributes().linked]
 
     @contextmanager
-    def _writing_by_id(self) -> Iterator[Store]:
+    def _writing_by_id(self) -> Iterator[Database]:
         if self._root is not None:
             raise ValueError("This index follows its folder. Change the files, and call update.")
-        with self._file.writing(patience=WAIT_SECONDS) as store:
-            check_kind(store, has_folder=False)
-            yield store
+        with self._file.writing(patience=WAIT_SECONDS) as db:
+            check_kind(db, has_folder=False)
+            yield db
 
     @contextmanager
     def _listed(self, seen: set[object], needed: Dependents | None) -> Iterator[list[Content]]:
-        with self._file.opened() as store:
-            with transaction(store):
-                snapshot = self._current(store)
+        with self._file.opened() as db:
+            with transaction(db):
+                snapshot = self._current(db)
                 if self._root is not None:
-                    snapshot.load(store, None, False)
+                    snapshot.load(db, None, False)
             _warn(snapshot.status.caveat(), stacklevel=5)
-            yield contents_of(store, self._path, seen, needed)
+            yield contents_of(db, self._path, seen, needed)
 
-    def _current(self, store: Store) -> Snapshot:
+    def _current(self, db: Database) -> Snapshot:
         snapshot = self._snapshot
-        if snapshot is None or snapshot.revision != store.get("revision"):
-            check_kind(store, has_folder=self._root is not None)
+        if snapshot is None or snapshot.revision != db.get("revision"):
+            check_kind(db, has_folder=self._root is not None)
             if self._root is not None:
-                check_folder(store, self._root)
-            snapshot = self._snapshot = Snapshot(store, self._choice, self.n_jobs)
+                check_folder(db, self._root)
+            snapshot = self._snapshot = Snapshot(db, self._choice, self.n_jobs)
         return snapshot
 
     @contextmanager
@@ -559,31 +558,31 @@ class ImageIndex:
         match: bool = False,
         words: bool = False,
         describes: bool = True,
-    ) -> Iterator[tuple[Store, Snapshot]]:
+    ) -> Iterator[tuple[Database, Snapshot]]:
         """Open one state of the index, with all in memory that an answer needs."""
-        with self._file.opened() as store:
-            with transaction(store):
-                snapshot = self._current(store)
+        with self._file.opened() as db:
+            with transaction(db):
+                snapshot = self._current(db)
                 if snapshot.status.method is not None:
-                    self._choice.check_same(snapshot.recipe.record, store.file, with_name=False)
+                    self._choice.check_same(snapshot.recipe.record, db.file, with_name=False)
                     if view and describes:
-                        snapshot.recipe.require(store.file)
+                        snapshot.recipe.require(db.file)
                     if words and not snapshot.status.knows_words:
                         raise no_words(snapshot.recipe.name, *self._given)
-                snapshot.load(store, view, match, words)
-            yield store, snapshot
+                snapshot.load(db, view, match, words)
+            yield db, snapshot
 
     def _repair(self) -> None:
-        with self._file.mending() as store:
-            Writer(store, self._current(store).recipe, self.n_jobs).repair()
-            store.commit()
+        with self._file.mending() as db:
+            Writer(db, self._current(db).recipe, self.n_jobs).repair()
+            db.commit()
 
     def _describe_again(self) -> None:
         """Bring a folder's descriptions to this version, if its files and its index allow."""
         if self._root is not None and self._root.is_dir():
-            with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as store:
-                exclude = store.get("exclude", [])
-                update = Update(store, self._root, exclude, False, self.n_jobs, self.verbose)
+            with suppress(ReadOnlyError, IndexBusyError), self._file.writing() as db:
+                exclude = db.get("exclude", [])
+                update = Update(db, self._root, exclude, False, self.n_jobs, self.verbose)
                 update.run(self._choice, only_known=True)
 
 

@@ -7,7 +7,7 @@ the same?
 Rivals are other stored images that claim the same part of the query. A sixth regression gives the
 odds of each against this one, and the probability is shared by those odds.
 
-examples/make_confidence.py fits all the weights together. They are in confidence.json.
+examples/tools/make_confidence.py fits all the weights together. They are in confidence.json.
 """
 
 import json

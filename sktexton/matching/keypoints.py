@@ -148,6 +148,6 @@ def _square_numbers(positions: np.ndarray, side: int) -> np.ndarray:
 
 @cache
 def hyperplanes() -> np.ndarray:
-    """Load a column for each bit, whose last value is an offset. See examples/make_textons.py."""
+    """Load a column for each bit, whose last value is an offset. make_textons.py made them."""
     with files(__package__).joinpath("hyperplanes.npy").open("rb") as file:
         return np.load(file)

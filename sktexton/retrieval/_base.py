@@ -22,7 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._validation import check_integer
 from .scoring import LabelLeakError, precision_sums, ranked_labels
 
-Hits = tuple[np.ndarray, np.ndarray]
+Neighbors = tuple[np.ndarray, np.ndarray]
 BATCH_SIZE = 1024
 FEW_EXCLUDED = 200  # Up to so many excluded rows are ranked with the rest, and then dropped.
 
@@ -80,7 +80,7 @@ class VectorRanker(Ranker):
     """A ranker whose stored items and queries are the rows of matrices."""
 
     @abstractmethod
-    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Neighbors:
         """Return the distances and indices of ``n_hits`` hits, which is no more than there are."""
 
     @abstractmethod
@@ -160,7 +160,7 @@ class ReRanker(VectorRanker):
             for hits in (distances, indices):
                 hits[:, : self.K] = np.take_along_axis(hits, order, axis=1)
 
-    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Neighbors:
         n_candidates = min(max(self.K, n_hits), self.n_samples_fit_ - (X is None))
         parts = []
         for queries, distances, indices in self._candidates(X, n_candidates):
@@ -214,7 +214,7 @@ def class_codes(ranker: Ranker) -> np.ndarray:
     return codes
 
 
-def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Any) -> Hits:
+def rank_without(ranker: Any, query: Any, n_hits: int, exclude: Any) -> Neighbors:
     """Rank for one query. The excluded leave before any re-ranking, so they have no say in it."""
     if isinstance(ranker, ReRanker):
         query = np.asarray(query)  # The inner estimator was fitted without column names.

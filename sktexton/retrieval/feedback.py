@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_integer
-from ._base import Hits, rank_without
+from ._base import Neighbors, rank_without
 from .graph import GraphReRanker
 from .retrieve import ranker_and_queries
 
@@ -78,7 +78,7 @@ def retrieve_like(
     return (distances[0], indices[0]) if return_distance else indices[0]
 
 
-def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Any) -> Hits:
+def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Any) -> Neighbors:
     """Rank for rows of wanted and of unwanted vectors. The result has one row."""
     columns = getattr(liked, "columns", None)
 
@@ -106,7 +106,7 @@ def rank_like(ranker: Any, liked: Any, unliked: Any, n_hits: int, exclude: Any) 
     return distances[order[:n_hits]][None], rows[order[:n_hits]][None]
 
 
-def _looked_up(rows: np.ndarray, distances: np.ndarray, hits: np.ndarray) -> Hits:
+def _looked_up(rows: np.ndarray, distances: np.ndarray, hits: np.ndarray) -> Neighbors:
     """Return the rank of some rows among hits, and the distance that goes with that rank."""
     ranks = np.full(max(rows.max(), hits.max()) + 1, len(hits) - 1)
     ranks[hits] = np.arange(len(hits))

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.graph import overlaps
 from .._validation import check_integer, check_number
 from ..images import read_only
-from ._base import Hits, ReRanker, promote
+from ._base import Neighbors, ReRanker, promote
 from .retriever import Retriever
 
 # Query expansion: this share of a hit's distance is measured from the first few hits, and not from
@@ -81,7 +81,7 @@ class GraphReRanker(ReRanker):
         self.n_pooled = n_pooled
         self.weight = weight
 
-    def fit(self, X: Any, y: Any = None, *, graph: Hits | None = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, graph: Neighbors | None = None) -> Self:
         """Store vectors, and find the nearest neighbours of each.
 
         Parameters

@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._validation import check_integer, check_number, check_positive, check_seed
-from ._base import BATCH_SIZE, Hits, ReRanker, class_codes, promote, promoted
+from ._base import BATCH_SIZE, Neighbors, ReRanker, class_codes, promote, promoted
 from .retriever import Retriever
 from .scoring import leak
 
@@ -164,7 +164,7 @@ class LabelReRanker(ReRanker):
         n_stored = np.sum(gaps <= 1e-4 * np.linalg.norm(self._vectors[:500].std(axis=0)))
         return bool(n_stored == len(X) or n_stored > max(CHANCE_COPIES, CHANCE_SHARE * len(X)))
 
-    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Neighbors:
         if X is None:
             raise leak("Leave-one-out", self)
         return super()._rank(X, n_hits)

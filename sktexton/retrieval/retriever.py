@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils import Tags
 
 from .._validation import check_integer, check_n_jobs, check_positive
-from ._base import Hits, VectorRanker
+from ._base import Neighbors, VectorRanker
 from ._search import HISTOGRAM_METRICS, OWN_METRICS, Metric, search
 
 ALIASES = {
@@ -105,7 +105,9 @@ class Retriever(VectorRanker):
         """Whether `nearest_except` serves. A precomputed query has a column for each stored row."""
         return self.metric != "precomputed"
 
-    def nearest_except(self, queries: np.ndarray, n_hits: int, exclude: np.ndarray) -> list[Hits]:
+    def nearest_except(
+        self, queries: np.ndarray, n_hits: int, exclude: np.ndarray
+    ) -> list[Neighbors]:
         """Return each query's nearest stored vectors, but for some rows. Those cost nothing."""
         queries = queries.astype(self.vectors_.dtype, order="C")
         is_skipped = np.zeros(self.n_samples_fit_, bool)
@@ -157,7 +159,7 @@ class Retriever(VectorRanker):
     def _default_n_neighbors(self) -> int:
         return self.n_neighbors
 
-    def _rank(self, X: np.ndarray | None, n_hits: int) -> Hits:
+    def _rank(self, X: np.ndarray | None, n_hits: int) -> Neighbors:
         if X is not None:
             self._check_signs(X)
             return search(X, self.vectors_, n_hits, self._metric, self.n_jobs)
@@ -172,7 +174,7 @@ def _check_distances(matrix: np.ndarray) -> None:
         raise ValueError("metric='precomputed' needs distances, not similarities.")
 
 
-def without_self(hits: Hits, own: np.ndarray) -> Hits:
+def without_self(hits: Neighbors, own: np.ndarray) -> Neighbors:
     """Drop each query's own row from its hits, or else its last hit."""
     # The query goes by index: a duplicate can outrank it, or push it off the list.
     distances, indices = hits

@@ -123,7 +123,7 @@ def grouping(kind: str) -> Any:
         return abort(409, job.error) if job.error else ({"working": True}, 202)
     if kind != "groups" and wants_csv():
         return _download(sets_as_csv(list(map(_as_told, sets))), kind)
-    page, named = Page.asked(len(sets), GROUPS_A_PAGE), collection().catalog.named
+    page, named = Page.asked(len(sets), GROUPS_A_PAGE), collection().lookup.named
     found = [named(member.id for member in each.members).values() for each in sets[page.part]]
     facts = {} if kind == "groups" else {"sets": list(map(set_as_json, sets[page.part]))}
     groups = [list(map(_as_json, items)) for items in found]
@@ -132,7 +132,7 @@ def grouping(kind: str) -> Any:
 
 def _named(name: str) -> Item | None:
     with suppress(EmptyIndexError):
-        return collection().catalog.named([name]).get(name)
+        return collection().lookup.named([name]).get(name)
     return None
 
 

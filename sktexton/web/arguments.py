@@ -62,7 +62,7 @@ class Pictures(NamedTuple):
 
 
 def pictures_asked(ignored: Container[str] = ()) -> Pictures:
-    index, catalog, text = collection().index, collection().catalog, request.args.get("find", "")
+    index, lookup, text = collection().index, collection().lookup, request.args.get("find", "")
     where = parse_where(request.args.getlist("where"))
     per = None if "per" in ignored else request.args.get("per") or None
     if (total := collection().status().searchable) and (where or per or text):
@@ -71,9 +71,9 @@ def pictures_asked(ignored: Container[str] = ()) -> Pictures:
         rows = {hit.id: hit.attributes for hit in hits[page.part]}
     else:
         caveat, page = "", Page.asked(total, PICTURES_A_PAGE)
-        found = catalog.page(page.part.start, page.length) if total else []
+        found = lookup.page(page.part.start, page.length) if total else []
         rows = dict(zip((item.id for item in found), attributes_of(found), strict=True))
-    items = [(item, rows[name]) for name, item in catalog.unchanged(rows).items()] if rows else []
+    items = [(item, rows[name]) for name, item in lookup.unchanged(rows).items()] if rows else []
     return Pictures(page, total, items, caveat, len(rows) - len(items))
 
 

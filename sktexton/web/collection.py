@@ -15,12 +15,12 @@ from joblib import cpu_count
 
 from ..images import ImageSource
 from ..index import (
-    Catalog,
     DuplicateSet,
     EmptyIndexError,
     ImageIndex,
     IndexFileError,
     Item,
+    ItemLookup,
     Status,
     UpdateReport,
 )
@@ -46,7 +46,7 @@ class Collection:
         self.name = (self.folder or index.index_file).name or "Pictures"
         self._for_jobs, self.index = index, copy.copy(index)
         self.index.n_jobs = 1  # The cores are shared out among requests.
-        self.catalog, self.turns = Catalog(self.folder, index.index_file), Turns(cpu_count())
+        self.lookup, self.turns = ItemLookup(self.folder, index.index_file), Turns(cpu_count())
         self.uploads: UploadsInMemory | UploadsOnDisk = UploadsInMemory()
         self.thumbnail = lru_cache(2000)(self._thumbnail)  # About 60 MB when full.
         self.large_picture = lru_cache(32)(partial(self._thumbnail, side=LARGE_SIDE))
@@ -89,7 +89,7 @@ class Collection:
         if not self.status().searchable:
             raise EmptyIndexError
         with self._lock:
-            is_settled, state = not self.update.is_running, (self.catalog.revision(), self.update)
+            is_settled, state = not self.update.is_running, (self.lookup.revision(), self.update)
             seen, job = self._groupings.get(kind, (None, None))
             if job is None or (seen != state and is_settled):
                 if job is not None:
@@ -98,20 +98,20 @@ class Collection:
                 self._groupings[kind] = state, job
         if job.is_running or job.error:
             return job, None
-        return job, groupings.still_true(job.result, kind, self.catalog)
+        return job, groupings.still_true(job.result, kind, self.lookup)
 
     def find(self, key: str) -> Item | Upload:
         if key.startswith("photo-"):
             message = "That photo is no longer kept. Take or choose it again."
             return self.uploads.get(key) or abort(404, message)
-        item = self.catalog.keyed(key) or abort(404, GONE)
-        return self.catalog.unchanged([item.id]).get(item.id) or abort(404, GONE)
+        item = self.lookup.keyed(key) or abort(404, GONE)
+        return self.lookup.unchanged([item.id]).get(item.id) or abort(404, GONE)
 
     def pixels_of(self, key: str) -> ImageSource:
         picture = self.find(key)
         if isinstance(picture, Upload):
             return picture.contents
-        return picture.path or self.catalog.sketch(picture) or abort(404, GONE)
+        return picture.path or self.lookup.sketch(picture) or abort(404, GONE)
 
     def path_of(self, name: str) -> Path | None:
         """Return an image's path, as clients may know it."""
@@ -127,9 +127,9 @@ class Collection:
     def warm_up(self) -> None:
         """Load the vectors, the compiled loops and any networks before the first click."""
         with suppress(IndexFileError, ImportError, OSError, ValueError):
-            for item in self.catalog.page(0, 1):
+            for item in self.lookup.page(0, 1):
                 text = "a photo" if self.status().knows_words else None
-                self.index.search([item.path or self.catalog.sketch(item)], text=text)
+                self.index.search([item.path or self.lookup.sketch(item)], text=text)
 
     def close(self) -> None:
         for job in [self.update, *(job for _, job in self._groupings.values())]:

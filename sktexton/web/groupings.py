@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..index import Catalog, DuplicateSet, ImageIndex, Member
+from ..index import DuplicateSet, ImageIndex, ItemLookup, Member
 
 
 class Found(NamedTuple):
@@ -19,16 +19,16 @@ def find(kind: str, index: ImageIndex) -> Found:
     sets = index.duplicates()
     if kind == "similar":
         sets = _without_spare_files(index.duplicates(similar=True), sets)
-    catalog = Catalog(index.folder, index.index_file)
-    items = catalog.named(m.id for each in sets for m in each.members)
+    lookup = ItemLookup(index.folder, index.index_file)
+    items = lookup.named(m.id for each in sets for m in each.members)
     return Found(sets, {name: item.key for name, item in items.items()})
 
 
-def still_true(found: Found, kind: str, catalog: Catalog) -> list[DuplicateSet]:
+def still_true(found: Found, kind: str, lookup: ItemLookup) -> list[DuplicateSet]:
     """Leave out the files that have gone or changed since, as a person who tidies makes them."""
     if kind == "groups":  # They claim nothing, and hold every file.
         return found.sets
-    items, sets = catalog.unchanged(found.keys), []
+    items, sets = lookup.unchanged(found.keys), []
     for each in found.sets:
         kept = [m for m in each.members if m.id in items and items[m.id].key == found.keys[m.id]]
         # Each copy was checked against the first alone. Without that, it may be the only one.

@@ -62,7 +62,7 @@ class Search:
             return Answer([])
         unlike = list(self.unliked.values())
         hits = served.turns.run(served.index.search, like, n_asked, unlike=unlike, **self.options)
-        items = served.catalog.unchanged(hit.id for hit in hits) if hits else {}
+        items = served.lookup.unchanged(hit.id for hit in hits) if hits else {}
         kept = [hit for hit in hits if hit.id in items]
         found = [
             (replace(hit, rank=rank, path=served.path_of(hit.id)), items[hit.id])
@@ -86,7 +86,7 @@ class Search:
         marked = {item.id for item in [*self.liked.values(), *self.unliked.values()]}
         hits = collection().index.select(where, per=per, containing=text)
         hits[:] = [hit for hit in hits if hit.id not in marked][: self.n_hits]
-        items = collection().catalog.unchanged(hit.id for hit in hits) if hits else {}
+        items = collection().lookup.unchanged(hit.id for hit in hits) if hits else {}
         return [(hit, items[hit.id]) for hit in hits if hit.id in items]
 
     def as_csv(self, answer: Answer) -> bytes:
@@ -113,5 +113,5 @@ def _box_asked() -> tuple[float, float, float, float] | None:
 
 
 def _marks(name: str) -> dict[str, Item]:
-    found = {key: collection().catalog.keyed(key) for key in request.values.getlist(name)}
+    found = {key: collection().lookup.keyed(key) for key in request.values.getlist(name)}
     return {key: item for key, item in found.items() if item}

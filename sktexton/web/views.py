@@ -230,7 +230,7 @@ def _cards(kind: str, found: DuplicateSet, part: slice) -> list[Card]:
     members: list[Member] = found.members[part]
     if kind != "groups" and part.start:  # Each page compares with the first of the whole set.
         members.insert(0, found.members[0])
-    items = collection().catalog.unchanged(member.id for member in members)
+    items = collection().lookup.unchanged(member.id for member in members)
     if kind == "groups":
         return list(map(_card, items.values()))
     cards: list[Card] = []

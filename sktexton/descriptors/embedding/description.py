@@ -71,7 +71,7 @@ class Vocabulary(NamedTuple):
 
 @cache
 def vocabularies() -> list[Vocabulary]:
-    """Load the textons that ship with the package. ``examples/make_textons.py`` made them."""
+    """Load the textons that ship with the package. ``examples/tools/make_textons.py`` made them."""
     with files(__package__).joinpath("textons.npz").open("rb") as file, np.load(file) as arrays:
         return [Vocabulary(*(arrays[f"{b}_{part}"] for part in Vocabulary._fields)) for b in BLOCKS]
 

@@ -16,7 +16,7 @@ from ...matching import Features
 from .._results import DuplicateSet, Member
 from ..storage import features, files, images
 from ..storage.connection import transaction
-from ..storage.store import Store
+from ..storage.database import Database
 
 HAS_IT_ALL, HELD_ALREADY = "it has all that the others have", "you already have it"
 
@@ -44,7 +44,7 @@ class Content:
 
 
 def contents_of(
-    store: Store,
+    db: Database,
     path_of: Callable[[str], Path | None],
     seen: set[object],
     needed: Container[str] | None,
@@ -53,12 +53,12 @@ def contents_of(
 
     To list spare files, give the real paths that are ``needed``. Links are then left out.
     """
-    with transaction(store):
-        entries, digests = files.entries(store), images.digests(store)
+    with transaction(db):
+        entries, digests = files.entries(db), images.digests(db)
 
     def read(image: int) -> tuple[Features, Fingerprint] | None:
-        with transaction(store):
-            return features.intact(store, image)
+        with transaction(db):
+            return features.intact(db, image)
 
     def features_of(image: int) -> Features | None:
         return found[0] if (found := read(image)) else None

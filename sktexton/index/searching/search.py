@@ -16,7 +16,7 @@ from .._results import Hit, Hits, Item
 from ..storage import features, files, images
 from ..storage.arrays import COLOR, PATTERN
 from ..storage.connection import transaction
-from ..storage.store import Store
+from ..storage.database import Database
 from .attributes import Attributes, Passing
 from .queries import OwnFiles, Query, read_query
 from .request import Request
@@ -40,14 +40,14 @@ class Examples(NamedTuple):
 class Search:
     def __init__(
         self,
-        store: Store,
+        db: Database,
         snapshot: Snapshot,
         view: str,
         attributes: Attributes,
         folder: Path | None,
         path_of: Callable[[str], Path | None],
     ) -> None:
-        self.store, self.snapshot, self.attributes = store, snapshot, attributes
+        self.db, self.snapshot, self.attributes = db, snapshot, attributes
         self.folder, self.path_of = folder, path_of
         self.loaded = snapshot.views[view]
         self.color = view == COLOR and snapshot.recipe.sees_color
@@ -125,8 +125,8 @@ class Search:
             to_hits = np.array([loaded.retriever.distances_to(v[None], rows) for v in vectors])
             return to_hits / loaded.unit
         ids = loaded.rows.images[[*examples.rows, *(hit.row for hit in hits)]]
-        with transaction(self.store):
-            stored = images.descriptions(self.store, loaded.view.descriptor, recipe.record, ids)
+        with transaction(self.db):
+            stored = images.descriptions(self.db, loaded.view.descriptor, recipe.record, ids)
         asked = [query.description for query in examples.wanted]
         vectors = recipe.features(np.vstack([*asked, stored]), COLOR)
         return 1 - vectors @ vectors[1:].T
@@ -158,12 +158,12 @@ class Search:
         return rows[held[rows] == wanted].tolist()
 
     def _rows_with(self, digest: bytes) -> list[int]:
-        with transaction(self.store):
-            return self._rows_of(images.with_digest(self.store, digest))
+        with transaction(self.db):
+            return self._rows_of(images.with_digest(self.db, digest))
 
     def _row_named(self, name: str) -> int:
-        with transaction(self.store):
-            rows = self._rows_of([files.image_named(self.store, name)])
+        with transaction(self.db):
+            rows = self._rows_of([files.image_named(self.db, name)])
         if not rows:
             raise ValueError(f"{name!r} is no longer in the index.")
         return rows[0]
@@ -172,8 +172,8 @@ class Search:
         """Return the stored images that have no file but the queries themselves."""
         rows = {row for query in own.queries for row in self._rows_with(query.digest)}
         for name in own.names():  # The file may have changed since it was indexed.
-            with transaction(self.store):
-                rows.update(self._rows_of([files.image_named(self.store, name)]))
+            with transaction(self.db):
+                rows.update(self._rows_of([files.image_named(self.db, name)]))
         names_of, ids = self.snapshot.names_of, self.loaded.rows.images
         return {row for row in rows if all(name in own for name in names_of(ids[row]))}
 
@@ -201,11 +201,11 @@ class Search:
 
     def _features(self, row: int) -> Features | None:
         image, recent = int(self.loaded.rows.images[row]), self.snapshot.recent_features
-        with transaction(self.store):  # Threads take turns in it, which guards `recent` too.
-            if image not in recent and (found := features.get(self.store, image)):
+        with transaction(self.db):  # Threads take turns in it, which guards `recent` too.
+            if image not in recent and (found := features.get(self.db, image)):
                 recent[image] = found[0]
             if image not in recent:
-                self.is_overtaken |= self.store.get("revision") != self.snapshot.revision
+                self.is_overtaken |= self.db.get("revision") != self.snapshot.revision
                 return None
             recent.move_to_end(image)
             if len(recent) > N_RECENT:

@@ -18,7 +18,7 @@ from .._table import TableSource
 from .._view import View
 from ..storage import attributes, files, images, segments
 from ..storage.arrays import PATTERN, Rows
-from ..storage.store import Store
+from ..storage.database import Database
 from .attributes import Attributes
 
 
@@ -55,10 +55,10 @@ class LoadedView:
 
 
 class Snapshot:
-    """Each part is loaded when first needed, from a store that is still at this revision."""
+    """Each part is loaded when first needed, from a database that is still at this revision."""
 
-    def __init__(self, store: Store, choice: Choice, n_jobs: int | None) -> None:
-        self.revision, self.n_jobs = store.get("revision"), n_jobs
+    def __init__(self, db: Database, choice: Choice, n_jobs: int | None) -> None:
+        self.revision, self.n_jobs = db.get("revision"), n_jobs
         self.views: dict[str, LoadedView] = {}
         self.inverted: InvertedFile | None = None
         self.recent_features: OrderedDict[int, Features] = OrderedDict()
@@ -66,15 +66,15 @@ class Snapshot:
         self._recipe: Recipe | None = None
         self._attributes: tuple[Any, Attributes] | None = None  # With the state of their source.
         self._stored_attributes: dict[str, dict[str, Any]] = {}
-        self.status, records = Status(), images.records(store)
+        self.status, records = Status(), images.records(db)
         if records:
             self._descriptor, record = next(iter(records.items()))
             self._recipe = choice.recipe_of(record)
-            counts = files.counts(store, self._descriptor, features_versions())
-            lacking = tuple(files.undescribed(store, self._descriptor))
+            counts = files.counts(db, self._descriptor, features_versions())
+            lacking = tuple(files.undescribed(db, self._descriptor))
             counts["searchable"] -= len(lacking)
-            with store.parsing("a setting"):
-                counts["pending"] = int(store.get("pending", 0))
+            with db.parsing("a setting"):
+                counts["pending"] = int(db.get("pending", 0))
             if len(records) > 1:  # They have only the description that is to replace this one.
                 counts["pending"], lacking = counts["pending"] + len(lacking), ()
             self.status = Status(
@@ -90,23 +90,23 @@ class Snapshot:
         assert self._recipe is not None
         return self._recipe
 
-    def load(self, store: Store, view: str | None, match: bool, words: bool = False) -> None:
+    def load(self, db: Database, view: str | None, match: bool, words: bool = False) -> None:
         """Read the names, and whichever else is wanted: a view, and what its searches need."""
         if not self.status.searchable:
-            raise EmptyIndexError(self._why_empty(store))
+            raise EmptyIndexError(self._why_empty(db))
         if self._names is None:
-            self._names = files.names_by_image(store)
-            self._stored_attributes = attributes.load(store)
+            self._names = files.names_by_image(db)
+            self._stored_attributes = attributes.load(db)
         if view is not None and view not in self.views:
             if view not in self.recipe.views:
-                self.recipe.require(store.file)
+                self.recipe.require(db.file)
                 raise ValueError(f"Ignoring colour needs the embedding, not {self.recipe.name}.")
-            self.views[view] = self._load_view(store, View(self._descriptor, self.recipe, view))
+            self.views[view] = self._load_view(db, View(self._descriptor, self.recipe, view))
         if words and view is not None and (loaded := self.views[view]).network_vectors is None:
-            loaded.network_vectors = loaded.view.network_vectors_of(store, loaded.rows.images)
+            loaded.network_vectors = loaded.view.network_vectors_of(db, loaded.rows.images)
         if match and view is not None and self.inverted is None:
             rows = self.views[view].rows
-            stored = segments.load(store)
+            stored = segments.load(db)
             self.inverted = InvertedFile(
                 [(s, rows.positions(ids)) for s, ids in stored], len(rows.images)
             )
@@ -136,16 +136,16 @@ class Snapshot:
         start, stop = ids.searchsorted(np.array([image, image + 1], np.int32))
         return list(map(os.fsdecode, names[start:stop]))
 
-    def _load_view(self, store: Store, view: View) -> LoadedView:
-        summary = view.arrays(store).summary()
-        rows = view.arrays(store).rows(summary)
-        view.load_adapter(store)
+    def _load_view(self, db: Database, view: View) -> LoadedView:
+        summary = view.arrays(db).summary()
+        rows = view.arrays(db).rows(summary)
+        view.load_adapter(db)
         if not len(rows.images):
-            raise DamagedDataError(f"The index {str(store.file)!r} has lost its vectors.")
+            raise DamagedDataError(f"The index {str(db.file)!r} has lost its vectors.")
         return LoadedView(view, rows, not summary.n_unlinked, self.n_jobs)
 
-    def _why_empty(self, store: Store) -> str:
-        name, status = repr(str(store.file)), self.status
+    def _why_empty(self, db: Database) -> str:
+        name, status = repr(str(db.file)), self.status
         if status.missing:
             return (
                 f"The files of the index {name} are out of reach. Bring them back and run "
@@ -154,6 +154,6 @@ class Snapshot:
         if status.damaged:
             return f"No image of the index {name} can be searched. {status.caveat(False)}"
         message = f"The index {name} holds no images{' yet' if status.pending else ''}."
-        if patterns := store.get("exclude"):
+        if patterns := db.get("exclude"):
             message += f" It excludes {patterns}, until `sktexton index FOLDER --reset-exclude`."
         return message

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .store import Store, check, checksum
+from .database import Database, check, checksum
 
 BLOCK_IMAGES = 256  # Rows are stored in blocks of ids, so that one more image rewrites little.
 N_NEIGHBORS = 30  # Of each image in the stored graph: all that `GraphReRanker` uses.
@@ -47,8 +47,8 @@ class Rows(NamedTuple):
 
 
 class Arrays:
-    def __init__(self, store: Store, descriptor: int, view: str) -> None:
-        self.store, self._key = store, (descriptor, view)
+    def __init__(self, db: Database, descriptor: int, view: str) -> None:
+        self.db, self._key = db, (descriptor, view)
         vector_type = "<f4" if view == COLOR else "<f2"
         self._types = Rows("<i4", vector_type, "<i4", "<f4")._asdict()  # type: ignore[arg-type]
 
@@ -93,10 +93,10 @@ class Arrays:
                 self._write(part, block, values.astype(self._types[part]).tobytes())
 
     def drop(self) -> None:
-        self.store.db.execute("DELETE FROM arrays WHERE (descriptor, view) = (?, ?)", self._key)
+        self.db.execute("DELETE FROM arrays WHERE (descriptor, view) = (?, ?)", self._key)
 
     def _parsing(self) -> AbstractContextManager[None]:
-        return self.store.parsing("its vectors", can_be_repaired=True)
+        return self.db.parsing("its vectors", can_be_repaired=True)
 
     def _read(self, part: str, block: int | None = None) -> bytearray:
         """Return the blocks of one part, joined. This is most of the time of a first search."""
@@ -105,7 +105,7 @@ class Arrays:
             "AND block BETWEEN ? AND ? ORDER BY block"
         )
         joined, ends = bytearray(), (0, 2**31) if block is None else (block, block)
-        for crc, data in self.store.db.execute(query, (*self._key, part, *ends)):
+        for crc, data in self.db.execute(query, (*self._key, part, *ends)):
             check(crc, data)
             joined += data
         return joined
@@ -114,7 +114,7 @@ class Arrays:
         row = *self._key, part, block
         if data:
             query = "REPLACE INTO arrays VALUES (?, ?, ?, ?, ?, ?)"
-            self.store.db.execute(query, (*row, checksum(data), data))
+            self.db.execute(query, (*row, checksum(data), data))
         else:
             query = "DELETE FROM arrays WHERE (descriptor, view, part, block) = (?, ?, ?, ?)"
-            self.store.db.execute(query, row)
+            self.db.execute(query, row)

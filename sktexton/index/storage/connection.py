@@ -19,9 +19,9 @@ from .._errors import (
     damaged,
     explain,
 )
+from .database import WAIT_SECONDS, Database
 from .migrations import SCHEMAS, migrate
 from .schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_missing, statements_in
-from .store import WAIT_SECONDS, Store
 
 # A file's read lock is the process's. Threads whose reads overlapped would never let it go, and
 # would keep every other process from writing. So they take turns, and each read is short.
@@ -37,7 +37,7 @@ class _Copy:
         self.state, self.path = _state(original), Path(tempfile.mkdtemp(), "copy.db")
         weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
         with _connected(original, original) as old, _connected(self.path, original) as new:
-            old.db.backup(new.db)
+            old.connection.backup(new.connection)
 
 
 class IndexFile:
@@ -49,50 +49,50 @@ class IndexFile:
         return IndexFile, (self.path,)
 
     @contextmanager
-    def writing(self, patience: float = 0.5) -> Iterator[Store]:
+    def writing(self, patience: float = 0.5) -> Iterator[Database]:
         """Be the only writer, waiting so many seconds for another. Uncommitted work is undone."""
         if not self.path.parent.is_dir():
             raise IndexFileError(
                 f"Cannot write the index {str(self.path)!r}: its folder does not exist."
             )
-        with _writing(self.path, self.path, patience) as store:
-            yield store
+        with _writing(self.path, self.path, patience) as db:
+            yield db
 
     @contextmanager
-    def opened(self) -> Iterator[Store]:
+    def opened(self) -> Iterator[Database]:
         """Connect, for any number of `transaction`s that only read."""
         if not self.path.exists():
             raise _absent(self.path)
-        with _connected(self._readable(), self.path) as store:
-            with transaction(store):
-                version = _version(store)
+        with _connected(self._readable(), self.path) as db:
+            with transaction(db):
+                version = _version(db)
             if version == 0:
                 raise _absent(self.path)
             if version == FORMAT_VERSION:
-                yield store
+                yield db
                 return
         with self.mending():  # To open it for writing converts it.
             pass
-        with _connected(self._readable(), self.path) as store:
-            yield store
+        with _connected(self._readable(), self.path) as db:
+            yield db
 
     @contextmanager
-    def reading(self) -> Iterator[Store]:
-        with self.opened() as store, transaction(store):
-            yield store
+    def reading(self) -> Iterator[Database]:
+        with self.opened() as db, transaction(db):
+            yield db
 
     @contextmanager
-    def mending(self) -> Iterator[Store]:
+    def mending(self) -> Iterator[Database]:
         """Write to the file, or failing that to a temporary copy, which is then read instead."""
         with _turns[self.path]:
             copy = None
             try:
-                with self.writing() as store:
-                    store.set("revision", "")  # Only a write tells. It is undone.
+                with self.writing() as db:
+                    db.set("revision", "")  # Only a write tells. It is undone.
             except (ReadOnlyError, IndexBusyError):
                 copy = _Copy(self.path)
-            with _writing(copy.path if copy else self.path, self.path, 0) as store:
-                yield store
+            with _writing(copy.path if copy else self.path, self.path, 0) as db:
+                yield db
             self._copy = copy
 
     def _readable(self) -> Path:
@@ -106,50 +106,50 @@ def _state(file: Path) -> tuple[int, int]:
 
 
 @contextmanager
-def transaction(store: Store) -> Iterator[None]:
+def transaction(db: Database) -> Iterator[None]:
     """See one state of the file throughout. No writer can commit meanwhile, so be brief."""
-    with _turns[store.file]:
-        store.db.execute("BEGIN")
+    with _turns[db.file]:
+        db.execute("BEGIN")
         try:
             yield
         finally:
-            store.db.rollback()
+            db.connection.rollback()
 
 
 @contextmanager
-def _writing(path: Path, name: Path, patience: float) -> Iterator[Store]:
-    with _connected(path, name) as store:
-        store.claim(patience)
-        version = _version(store)
+def _writing(path: Path, name: Path, patience: float) -> Iterator[Database]:
+    with _connected(path, name) as db:
+        db.claim(patience)
+        version = _version(db)
         if version == 0:
-            create_missing(store.db, STATEMENTS, FORMAT_VERSION)
+            create_missing(db.connection, STATEMENTS, FORMAT_VERSION)
         elif version < FORMAT_VERSION:
-            migrate(store, version)
-            store.commit(stay=True)
+            migrate(db, version)
+            db.commit(stay=True)
         # Rows wait in memory until the commit. In the file they would keep readers out.
-        store.db.execute(f"PRAGMA cache_spill = {2**31 - 1}")
-        yield store
+        db.execute(f"PRAGMA cache_spill = {2**31 - 1}")
+        yield db
 
 
 @contextmanager
-def _connected(path: Path, name: Path) -> Iterator[Store]:
+def _connected(path: Path, name: Path) -> Iterator[Database]:
     # A plain path, since SQLite refuses the URI of a Windows share. It opens the file for writing
     # where it may, which lets a reader roll back a killed writer's journal.
     try:
-        db = sqlite3.connect(
+        connection = sqlite3.connect(
             path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
-        with closing(db):
-            db.execute("PRAGMA trusted_schema = OFF")
-            yield Store(db, name)
+        with closing(connection):
+            connection.execute("PRAGMA trusted_schema = OFF")
+            yield Database(connection, name)
     except sqlite3.Error as error:
         raise explain(error, name) from error
 
 
-def _version(store: Store) -> int:
+def _version(db: Database) -> int:
     """Return the format, or 0 for an empty file."""
-    schema, file = statements_in(store.db), store.file
-    owner, version = store.one("PRAGMA application_id"), store.one("PRAGMA user_version")
+    schema, file = statements_in(db.connection), db.file
+    owner, version = db.one("PRAGMA application_id"), db.one("PRAGMA user_version")
     # SQLite takes a file of one byte for an empty one, and would write over it.
     if (schema, owner, version) == (set(), 0, 0) and file.stat().st_size != 1:
         return 0
@@ -161,7 +161,7 @@ def _version(store: Store) -> int:
     # A user's own tables, indexes and views do no harm, since nothing here names them.
     if owner != APPLICATION_ID or version not in SCHEMAS or not schema >= set(SCHEMAS[version]):
         raise damaged(file, "its tables are not the expected ones")
-    if trigger := store.one("SELECT name FROM sqlite_master WHERE lower(type) = 'trigger'"):
+    if trigger := db.one("SELECT name FROM sqlite_master WHERE lower(type) = 'trigger'"):
         raise IndexFileError(
             f"The index {str(file)!r} has the trigger {trigger!r}, and sktexton runs nothing that "
             "is in an index. Remove it with SQL's DROP TRIGGER."

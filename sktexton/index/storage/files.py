@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...images import Stamp
-from .store import Store
+from .database import Database
 
 SEARCHABLE = (
     "SELECT name, size, mtime_ns, identity, image, digest FROM files JOIN images ON id = image "
@@ -47,71 +47,71 @@ class Row(NamedTuple):
     digest: bytes | None
 
 
-def entries(store: Store) -> dict[str, Entry]:
-    with store.parsing("a name"):
+def entries(db: Database) -> dict[str, Entry]:
+    with db.parsing("a name"):
         return {
             os.fsdecode(row[0]): Entry(Stamp(*row[1:4]), *row[4:])
-            for row in store.db.execute("SELECT * FROM files")
+            for row in db.execute("SELECT * FROM files")
         }
 
 
-def put(store: Store, name: str, entry: Entry) -> None:
-    store.touched.update(filter(None, [image_named(store, name), entry.image]))
+def put(db: Database, name: str, entry: Entry) -> None:
+    db.touched.update(filter(None, [image_named(db, name), entry.image]))
     row = os.fsencode(name), *entry.stamp, *entry[1:]
-    store.db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
 
-def drop(store: Store, name: str) -> bool:
+def drop(db: Database, name: str) -> bool:
     """Forget a name, and tell whether it was known."""
-    store.touched.update(filter(None, [image_named(store, name)]))
-    return store.db.execute("DELETE FROM files WHERE name = ?", [os.fsencode(name)]).rowcount > 0
+    db.touched.update(filter(None, [image_named(db, name)]))
+    return db.execute("DELETE FROM files WHERE name = ?", [os.fsencode(name)]).rowcount > 0
 
 
-def image_named(store: Store, name: str) -> int | None:
-    return store.one("SELECT image FROM files WHERE name = ?", os.fsencode(name))
+def image_named(db: Database, name: str) -> int | None:
+    return db.one("SELECT image FROM files WHERE name = ?", os.fsencode(name))
 
 
-def names_by_image(store: Store) -> tuple[np.ndarray, list[bytes]]:
+def names_by_image(db: Database) -> tuple[np.ndarray, list[bytes]]:
     """Return the image of each file that is present, in order, and its name."""
     query = (
         "SELECT image, name FROM files INDEXED BY files_by_image "
         "WHERE image NOT NULL AND state = 0 ORDER BY image, name"
     )
-    rows = store.db.execute(query).fetchall()
-    with store.parsing("a name"):
+    rows = db.execute(query).fetchall()
+    with db.parsing("a name"):
         return np.array([row[0] for row in rows], np.int32), [row[1] + b"" for row in rows]
 
 
-def counts(store: Store, descriptor: int, versions: Iterable[str]) -> dict[str, int]:
+def counts(db: Database, descriptor: int, versions: Iterable[str]) -> dict[str, int]:
     """Count the files of each kind that `Status` has. ``versions`` are of usable features."""
     files, versions = "SELECT count(*) FROM files WHERE image NOT NULL AND state =", list(versions)
     usable = f"SELECT image FROM features WHERE version IN ({', '.join('?' * len(versions))})"
     lacking = f"SELECT image FROM descriptions WHERE descriptor = ? EXCEPT {usable}"
     return {
-        "searchable": store.one(f"{files} 0"),
-        "missing": store.one(f"{files} 1"),
-        "unmatchable": store.one(
+        "searchable": db.one(f"{files} 0"),
+        "missing": db.one(f"{files} 1"),
+        "unmatchable": db.one(
             f"{files} 0 AND image IN ({lacking} ORDER BY 1)", descriptor, *versions
         ),
     }
 
 
-def undescribed(store: Store, descriptor: int) -> list[str]:
+def undescribed(db: Database, descriptor: int) -> list[str]:
     query = (
         "SELECT name FROM files WHERE state = 0 AND image IN (SELECT id FROM images EXCEPT "
         "SELECT image FROM descriptions WHERE descriptor = ? ORDER BY 1)"
     )
-    with store.parsing("a name"):
-        return sorted(map(os.fsdecode, store.column(query, descriptor)))
+    with db.parsing("a name"):
+        return sorted(map(os.fsdecode, db.column(query, descriptor)))
 
 
-def named(store: Store, name: str) -> list[Row]:
-    return _rows(store, "AND name = ?", os.fsencode(name))
+def named(db: Database, name: str) -> list[Row]:
+    return _rows(db, "AND name = ?", os.fsencode(name))
 
 
-def of_image(store: Store, image: int) -> list[Row]:
-    return _rows(store, "AND image = ?", image)
+def of_image(db: Database, image: int) -> list[Row]:
+    return _rows(db, "AND image = ?", image)
 
 
-def _rows(store: Store, clause: str, *values: object) -> list[Row]:
-    return list(map(Row._make, store.db.execute(f"{SEARCHABLE} {clause}", values)))
+def _rows(db: Database, clause: str, *values: object) -> list[Row]:
+    return list(map(Row._make, db.execute(f"{SEARCHABLE} {clause}", values)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .store import Store
+from .database import Database
 
 IS_PRESENT = "EXISTS (SELECT 1 FROM files WHERE files.image = descriptions.image AND state = 0)"
 
@@ -26,70 +26,70 @@ class Record(NamedTuple):
     revision: str | None = None  # That of a pretrained model.
 
 
-def add(store: Store, digest: bytes | None, area: int | None) -> int:
+def add(db: Database, digest: bytes | None, area: int | None) -> int:
     query = "INSERT INTO images VALUES (NULL, ?, ?, 0)"
-    return store.db.execute(query, (digest, area)).lastrowid or 0
+    return db.execute(query, (digest, area)).lastrowid or 0
 
 
-def adopt(store: Store, image: int, digest: bytes, area: int | None) -> bool:
+def adopt(db: Database, image: int, digest: bytes, area: int | None) -> bool:
     """Give an image its digest, and tell whether it had none."""
     query = "UPDATE images SET digest = ?, area = ? WHERE id = ? AND digest IS NULL"
-    return store.db.execute(query, (digest, area, image)).rowcount > 0
+    return db.execute(query, (digest, area, image)).rowcount > 0
 
 
-def with_digest(store: Store, digest: bytes) -> list[int]:
-    return store.column("SELECT id FROM images WHERE digest = ?", digest)
+def with_digest(db: Database, digest: bytes) -> list[int]:
+    return db.column("SELECT id FROM images WHERE digest = ?", digest)
 
 
-def digests(store: Store) -> dict[int, bytes | None]:
-    return dict(store.db.execute("SELECT id, digest FROM images"))
+def digests(db: Database) -> dict[int, bytes | None]:
+    return dict(db.execute("SELECT id, digest FROM images"))
 
 
-def areas(store: Store, default: int) -> list[int]:
+def areas(db: Database, default: int) -> list[int]:
     """Return the area of each file that is present."""
     query = "SELECT coalesce(area, ?) FROM files JOIN images ON id = image WHERE state = 0"
-    return store.column(query, default)
+    return db.column(query, default)
 
 
-def stale(store: Store) -> set[int]:
+def stale(db: Database) -> set[int]:
     """Return the images that an earlier reader described, and may have misread."""
-    return set(store.column("SELECT id FROM images WHERE is_stale"))
+    return set(db.column("SELECT id FROM images WHERE is_stale"))
 
 
-def drop_unnamed(store: Store, among: Iterable[int] | None) -> int:
+def drop_unnamed(db: Database, among: Iterable[int] | None) -> int:
     """Forget all of the images that no file has, among some or all. Return how many they were."""
     query = "SELECT id FROM images WHERE NOT EXISTS (SELECT 1 FROM files WHERE image = images.id)"
     if among is None:
-        unnamed = store.db.execute(query).fetchall()
+        unnamed = db.execute(query).fetchall()
     else:
-        unnamed = [[image] for image in among if store.one(f"{query} AND id = ?", image)]
-    store.db.executemany("DELETE FROM images WHERE id = ?", unnamed)
-    store.db.executemany("DELETE FROM features WHERE image = ?", unnamed)
-    for descriptor in records(store):
-        drop_descriptions(store, descriptor, (image for (image,) in unnamed))
+        unnamed = [[image] for image in among if db.one(f"{query} AND id = ?", image)]
+    db.executemany("DELETE FROM images WHERE id = ?", unnamed)
+    db.executemany("DELETE FROM features WHERE image = ?", unnamed)
+    for descriptor in records(db):
+        drop_descriptions(db, descriptor, (image for (image,) in unnamed))
     return len(unnamed)
 
 
-def records(store: Store) -> dict[int, Record]:
+def records(db: Database) -> dict[int, Record]:
     """Return the descriptor that searches use, then any that is being built to replace it."""
     found = {}
-    with store.parsing("its descriptor"):
-        for number, text in store.db.execute("SELECT * FROM descriptors ORDER BY id"):
+    with db.parsing("its descriptor"):
+        for number, text in db.execute("SELECT * FROM descriptors ORDER BY id"):
             record = found[number] = Record(**json.loads(text))
             if record.dtype not in ("i1", "<f4") or not 0 < record.length < 2**24:
                 raise ValueError("its values are of an unknown kind")
     return found
 
 
-def add_record(store: Store, record: Record) -> int:
+def add_record(db: Database, record: Record) -> int:
     query = "INSERT INTO descriptors VALUES (NULL, ?)"
-    return store.db.execute(query, [json.dumps(record._asdict())]).lastrowid or 0
+    return db.execute(query, [json.dumps(record._asdict())]).lastrowid or 0
 
 
-def drop_record(store: Store, descriptor: int) -> None:
-    store.db.execute("DELETE FROM descriptors WHERE id = ?", [descriptor])
+def drop_record(db: Database, descriptor: int) -> None:
+    db.execute("DELETE FROM descriptors WHERE id = ?", [descriptor])
     for table in ("descriptions", "arrays"):
-        store.db.execute(f"DELETE FROM {table} WHERE descriptor = ?", [descriptor])
+        db.execute(f"DELETE FROM {table} WHERE descriptor = ?", [descriptor])
 
 
 def pack(description: np.ndarray) -> bytes:
@@ -98,38 +98,38 @@ def pack(description: np.ndarray) -> bytes:
     return packer.compress(description.tobytes()) + packer.flush()
 
 
-def put_description(store: Store, descriptor: int, image: int, data: bytes) -> bool:
+def put_description(db: Database, descriptor: int, image: int, data: bytes) -> bool:
     """Store a packed description, and tell whether that changed anything."""
-    store.db.execute("UPDATE images SET is_stale = 0 WHERE id = ? AND is_stale", [image])
-    if is_new := data != _packed(store, descriptor, image):
-        store.db.execute("REPLACE INTO descriptions VALUES (?, ?, ?)", (descriptor, image, data))
+    db.execute("UPDATE images SET is_stale = 0 WHERE id = ? AND is_stale", [image])
+    if is_new := data != _packed(db, descriptor, image):
+        db.execute("REPLACE INTO descriptions VALUES (?, ?, ?)", (descriptor, image, data))
     return is_new
 
 
-def drop_descriptions(store: Store, descriptor: int, images: Iterable[int]) -> None:
+def drop_descriptions(db: Database, descriptor: int, images: Iterable[int]) -> None:
     query = "DELETE FROM descriptions WHERE descriptor = ? AND image = ?"
-    store.db.executemany(query, ((descriptor, int(image)) for image in images))
+    db.executemany(query, ((descriptor, int(image)) for image in images))
 
 
 def descriptions(
-    store: Store, descriptor: int, record: Record, images: Iterable[int]
+    db: Database, descriptor: int, record: Record, images: Iterable[int]
 ) -> np.ndarray:
     rows, n_bytes = [], np.dtype(record.dtype).itemsize * record.length
-    with store.parsing("a description", can_be_repaired=True):
+    with db.parsing("a description", can_be_repaired=True):
         for image in images:
             unpacker = zlib.decompressobj()
-            data = unpacker.decompress(_packed(store, descriptor, int(image)), n_bytes + 1)
+            data = unpacker.decompress(_packed(db, descriptor, int(image)), n_bytes + 1)
             if not unpacker.eof or len(data) != n_bytes:
                 raise ValueError("it has the wrong length")
             rows.append(np.frombuffer(data, record.dtype))
     return np.stack(rows)
 
 
-def described(store: Store, descriptor: int) -> set[int]:
-    return set(store.column("SELECT image FROM descriptions WHERE descriptor = ?", descriptor))
+def described(db: Database, descriptor: int) -> set[int]:
+    return set(db.column("SELECT image FROM descriptions WHERE descriptor = ?", descriptor))
 
 
-def searchable(store: Store, descriptor: int, among: Iterable[int] | None = None) -> np.ndarray:
+def searchable(db: Database, descriptor: int, among: Iterable[int] | None = None) -> np.ndarray:
     """Return the images that are described and have a file that is present.
 
     All of them come in the order of their first names, and some in the order given.
@@ -139,11 +139,11 @@ def searchable(store: Store, descriptor: int, among: Iterable[int] | None = None
             "SELECT image FROM descriptions JOIN files USING (image) "
             "WHERE descriptor = ? AND state = 0 GROUP BY image ORDER BY min(name)"
         )
-        return np.array(store.column(query, descriptor), np.int32)
+        return np.array(db.column(query, descriptor), np.int32)
     query = f"SELECT 1 FROM descriptions WHERE descriptor = ? AND image = ? AND {IS_PRESENT}"
-    return np.array([image for image in among if store.one(query, descriptor, image)], np.int32)
+    return np.array([image for image in among if db.one(query, descriptor, image)], np.int32)
 
 
-def _packed(store: Store, descriptor: int, image: int) -> bytes:
+def _packed(db: Database, descriptor: int, image: int) -> bytes:
     query = "SELECT data FROM descriptions WHERE descriptor = ? AND image = ?"
-    return store.one(query, descriptor, image)
+    return db.one(query, descriptor, image)

@@ -18,9 +18,9 @@ from ...matching import POINT, Extent, Features, pack_sketch
 from .._errors import damaged
 from . import features, images, segments
 from .arrays import BLOCK_IMAGES, Arrays, Summary
+from .database import PARSING_ERRORS, Database, check, checksum
 from .old_schemas import FORMAT_1, FORMAT_2
 from .schema import FORMAT_VERSION, STATEMENTS, create_missing
-from .store import PARSING_ERRORS, Store, check, checksum
 
 SCHEMAS = {1: FORMAT_1, 2: FORMAT_2, FORMAT_VERSION: STATEMENTS}
 MAX_STATE_BYTES = 2**27  # Bytes of a format 1 model, unpacked.
@@ -53,100 +53,109 @@ TEXTONS_OF_2, FEATURES_OF_2 = "1-50c70903", "1-0f533872"
 HEADER_OF_2 = np.dtype([("size", "<u4", 2), ("box", "<f4", 4), ("working_size", "<u2", 2)])
 
 
-def migrate(store: Store, version: int) -> None:
-    if store.one("PRAGMA quick_check(1)") != "ok":
-        raise damaged(store.file, "it fails SQLite's integrity check")
-    store.db.execute("PRAGMA legacy_alter_table = ON")  # A user's views keep the names they have.
+def migrate(db: Database, version: int) -> None:
+    if db.one("PRAGMA quick_check(1)") != "ok":
+        raise damaged(db.file, "it fails SQLite's integrity check")
+    db.execute("PRAGMA legacy_alter_table = ON")  # A user's views keep the names they have.
     for step in [_from_1, _from_2][version - 1 :]:
-        step(store)
+        step(db)
 
 
-def _from_1(store: Store) -> None:
+def _from_1(db: Database) -> None:
     """Carry over the model that searches used. Files that were skipped are simply tried again."""
-    db = store.db
-    models = db.execute("SELECT id, method, state FROM models ORDER BY id").fetchall()
-    db.execute("DROP TABLE models")
-    db.execute("ALTER TABLE images RENAME TO old_images")
-    create_missing(db, FORMAT_2, 2)
-    store.set("has_folder", True)
+    connection = db.connection
+    models = connection.execute("SELECT id, method, state FROM models ORDER BY id").fetchall()
+    connection.execute("DROP TABLE models")
+    connection.execute("ALTER TABLE images RENAME TO old_images")
+    create_missing(connection, FORMAT_2, 2)
+    db.set("has_folder", True)
     if models:
-        store.set("method", models[-1][1])
-        with store.parsing("its model"):
-            _carry_over_model(store, *models[0])
-    db.execute("DROP TABLE old_images")
+        db.set("method", models[-1][1])
+        with db.parsing("its model"):
+            _carry_over_model(db, *models[0])
+    connection.execute("DROP TABLE old_images")
 
 
-def _carry_over_model(store: Store, model: int, method: str, state: bytes | None) -> None:
-    db, learned = store.db, None if method == "embedding" or state is None else _unzipped(state)
+def _carry_over_model(db: Database, model: int, method: str, state: bytes | None) -> None:
+    connection, learned = (
+        db.connection,
+        None if method == "embedding" or state is None else _unzipped(state),
+    )
     if learned:
         parameters = json.dumps({"n_pixels": int(learned["n_pixels_"])})
-        db.execute("INSERT INTO descriptors VALUES (1, ?, ?)", (method, parameters))
+        connection.execute("INSERT INTO descriptors VALUES (1, ?, ?)", (method, parameters))
     query = "SELECT path, size, mtime_ns, vector, crc FROM old_images WHERE model = ? ORDER BY path"
     vectors = []
-    for name, size, mtime_ns, data, crc in db.execute(query, [model]):
+    for name, size, mtime_ns, data, crc in connection.execute(query, [model]):
         check(crc, name, data or b"")
         if data is None:
             continue
-        image = images.add(store, None, None) if learned else None
-        db.execute(
+        image = images.add(db, None, None) if learned else None
+        connection.execute(
             "INSERT INTO files VALUES (?, ?, ?, 0, ?, 0, NULL, NULL)", (name, size, mtime_ns, image)
         )
         if not learned:
-            db.execute("INSERT INTO old_vectors VALUES (?, ?, ?)", (name, checksum(data), data))
+            connection.execute(
+                "INSERT INTO old_vectors VALUES (?, ?, ?)", (name, checksum(data), data)
+            )
             continue
         vectors.append(description := np.frombuffer(data, "<f4").reshape(METHODS[method][2]))
         if method == "tfiif":  # Its counts follow from (1 + ln(count)) * iif.
             iif = learned["iif_"].reshape(description.shape)
             description = np.rint(np.exp(description / iif - 1)) * (description > 0)
         packed = images.pack(description.astype("<f4"))
-        db.execute("INSERT INTO descriptions VALUES (1, ?, ?)", (image, packed))
+        connection.execute("INSERT INTO descriptions VALUES (1, ?, ?)", (image, packed))
     if learned and vectors:
-        _put_vectors(store, 1, np.arange(1, len(vectors) + 1), np.stack(vectors))
+        _put_vectors(db, 1, np.arange(1, len(vectors) + 1), np.stack(vectors))
         if method == "tfiif":
-            _put_array(store, 1, "iif_", 0, learned["iif_"].astype("<f4"))
+            _put_array(db, 1, "iif_", 0, learned["iif_"].astype("<f4"))
 
 
-def _from_2(store: Store) -> None:
-    db = store.db
-    methods = db.execute("SELECT * FROM descriptors ORDER BY id").fetchall()
-    last_image = store.one("SELECT seq FROM sqlite_sequence WHERE name = 'images'") or 0
+def _from_2(db: Database) -> None:
+    connection = db.connection
+    methods = connection.execute("SELECT * FROM descriptors ORDER BY id").fetchall()
+    last_image = db.one("SELECT seq FROM sqlite_sequence WHERE name = 'images'") or 0
     for statement in (
         *("DROP INDEX images_by_digest", "DROP INDEX files_by_image", "DROP TABLE descriptors"),
         *("DROP TABLE postings", "DROP TABLE unfiled"),
         *("ALTER TABLE images RENAME TO old_images", "ALTER TABLE files RENAME TO old_files"),
     ):
-        db.execute(statement)
-    create_missing(db, STATEMENTS, 3)
-    db.execute("INSERT INTO sqlite_sequence VALUES ('images', ?)", [last_image])
+        connection.execute(statement)
+    create_missing(connection, STATEMENTS, 3)
+    connection.execute("INSERT INTO sqlite_sequence VALUES ('images', ?)", [last_image])
     # A folder's files are read once more, which also fixes what an earlier reader got wrong.
-    db.execute(
+    connection.execute(
         "INSERT INTO images SELECT id, digest, area, ? FROM old_images",
-        [store.get("has_folder", True)],
+        [db.get("has_folder", True)],
     )
-    db.execute("INSERT INTO files SELECT *, NULL FROM old_files")
-    db.execute("DELETE FROM settings WHERE name IN ('counts', 'method')")
-    db.execute("DROP TABLE old_images")
-    db.execute("DROP TABLE old_files")
+    connection.execute("INSERT INTO files SELECT *, NULL FROM old_files")
+    connection.execute("DELETE FROM settings WHERE name IN ('counts', 'method')")
+    connection.execute("DROP TABLE old_images")
+    connection.execute("DROP TABLE old_files")
 
-    with store.parsing("its descriptor"):
-        if store.one("SELECT count(*) FROM old_vectors"):
-            _carry_over_old_vectors(store)
+    with db.parsing("its descriptor"):
+        if db.one("SELECT count(*) FROM old_vectors"):
+            _carry_over_old_vectors(db)
         for number, method, parameters in methods:
             record = json.dumps(_record(method, json.loads(parameters)["n_pixels"])._asdict())
-            db.execute("INSERT INTO descriptors VALUES (?, ?)", (number, record))
-    for descriptor, view in db.execute("SELECT DISTINCT descriptor, view FROM arrays").fetchall():
-        _summarise(store, descriptor, view)
-    for image in store.column("SELECT image FROM keypoints"):
-        crc, data = db.execute(
+            connection.execute("INSERT INTO descriptors VALUES (?, ?)", (number, record))
+    for descriptor, view in connection.execute(
+        "SELECT DISTINCT descriptor, view FROM arrays"
+    ).fetchall():
+        _summarise(db, descriptor, view)
+    for image in db.column("SELECT image FROM keypoints"):
+        crc, data = connection.execute(
             "SELECT crc, data FROM keypoints WHERE image = ?", [image]
         ).fetchone()
-        db.execute("DELETE FROM keypoints WHERE image = ?", [image])  # Its pages are used again.
+        connection.execute(
+            "DELETE FROM keypoints WHERE image = ?", [image]
+        )  # Its pages are used again.
         with suppress(*PARSING_ERRORS):  # The image is then found by its look alone.
             check(crc, data)
-            features.put(store, image, *_converted(data), FEATURES_OF_2)
-    db.execute("DROP TABLE keypoints")
-    db.execute("DROP TABLE old_vectors")
-    segments.extend(store)
+            features.put(db, image, *_converted(data), FEATURES_OF_2)
+    connection.execute("DROP TABLE keypoints")
+    connection.execute("DROP TABLE old_vectors")
+    segments.extend(db)
 
 
 def _record(method: str, n_pixels: int) -> images.Record:
@@ -157,49 +166,49 @@ def _record(method: str, n_pixels: int) -> images.Record:
     return images.Record(method, name, version, parameters, n_pixels, metric, dtype, length)
 
 
-def _carry_over_old_vectors(store: Store) -> None:
+def _carry_over_old_vectors(db: Database) -> None:
     """Format 1's embedding is a descriptor of version 0, for an update to replace."""
     ids, vectors = [], []
-    for name, crc, data in store.db.execute("SELECT * FROM old_vectors").fetchall():
+    for name, crc, data in db.execute("SELECT * FROM old_vectors").fetchall():
         check(crc, data)
-        if row := store.db.execute("SELECT image FROM files WHERE name = ?", [name]).fetchone():
-            image = row[0] or images.add(store, None, None)
-            store.db.execute("UPDATE files SET image = ?, state = 0 WHERE name = ?", (image, name))
-            if images.put_description(store, 0, image, images.pack(np.frombuffer(data, "<f4"))):
+        if row := db.execute("SELECT image FROM files WHERE name = ?", [name]).fetchone():
+            image = row[0] or images.add(db, None, None)
+            db.execute("UPDATE files SET image = ?, state = 0 WHERE name = ?", (image, name))
+            if images.put_description(db, 0, image, images.pack(np.frombuffer(data, "<f4"))):
                 ids.append(image)
                 vectors.append(np.frombuffer(data, "<f4"))
     if ids:
         distinct, rows = np.unique(ids, return_index=True)
-        _put_vectors(store, 0, distinct, np.stack(vectors)[rows])
+        _put_vectors(db, 0, distinct, np.stack(vectors)[rows])
         record = _record("embedding", 16_960)._replace(
             version="0", dtype="<f4", length=len(vectors[0])
         )
-        store.db.execute("INSERT INTO descriptors VALUES (0, ?)", [json.dumps(record._asdict())])
-    store.set("pending", 0)
+        db.execute("INSERT INTO descriptors VALUES (0, ?)", [json.dumps(record._asdict())])
+    db.set("pending", 0)
 
 
-def _summarise(store: Store, descriptor: int, view: str) -> None:
+def _summarise(db: Database, descriptor: int, view: str) -> None:
     """Keep a view if it is whole. A killed writer could leave it behind the rows."""
-    arrays = Arrays(store, descriptor, view)
+    arrays = Arrays(db, descriptor, view)
     query = "FROM arrays WHERE (descriptor, view, part) = (?, ?, ?)"
 
     def ids(part: str) -> np.ndarray:
-        blocks = store.column(f"SELECT data {query} ORDER BY block", descriptor, view, part)
+        blocks = db.column(f"SELECT data {query} ORDER BY block", descriptor, view, part)
         return np.frombuffer(b"".join(blocks), "<i4")
 
     def n_bytes(part: str) -> int:
-        return int(store.one(f"SELECT total(length(data)) {query}", descriptor, view, part))
+        return int(db.one(f"SELECT total(length(data)) {query}", descriptor, view, part))
 
     with suppress(*PARSING_ERRORS):
         held, fitted_on = ids("images"), ids("fitted_on")
-        if len(held) and np.array_equal(held, np.sort(images.searchable(store, descriptor))):
+        if len(held) and np.array_equal(held, np.sort(images.searchable(db, descriptor))):
             width = n_bytes("vectors") // len(held) // (4 if view == "color" else 2)
             n_changes = len(np.setxor1d(held, fitted_on))
             arrays.put_summary(
                 Summary(width, len(held), len(fitted_on), n_changes, n_bytes("neighbors") > 0)
             )
             for part in ("fitted_on", "parameters"):
-                store.db.execute(f"DELETE {query}", (descriptor, view, part))
+                db.execute(f"DELETE {query}", (descriptor, view, part))
             return
     arrays.drop()  # The first use makes it again from the descriptions.
 
@@ -218,18 +227,18 @@ def _converted(data: bytes) -> tuple[bytes, bytes]:
     return Fingerprint(extent.size, thumbnail).to_bytes(), converted.to_bytes()
 
 
-def _put_vectors(store: Store, descriptor: int, ids: np.ndarray, vectors: np.ndarray) -> None:
+def _put_vectors(db: Database, descriptor: int, ids: np.ndarray, vectors: np.ndarray) -> None:
     """Write a view with no graph, as format 2 had it."""
-    _put_array(store, descriptor, "fitted_on", 0, ids.astype("<i4"))
+    _put_array(db, descriptor, "fitted_on", 0, ids.astype("<i4"))
     for block in np.unique(ids // BLOCK_IMAGES).tolist():
         is_here = ids // BLOCK_IMAGES == block
-        _put_array(store, descriptor, "images", block, ids[is_here].astype("<i4"))
-        _put_array(store, descriptor, "vectors", block, vectors[is_here])
+        _put_array(db, descriptor, "images", block, ids[is_here].astype("<i4"))
+        _put_array(db, descriptor, "vectors", block, vectors[is_here])
 
 
-def _put_array(store: Store, descriptor: int, part: str, block: int, values: np.ndarray) -> None:
+def _put_array(db: Database, descriptor: int, part: str, block: int, values: np.ndarray) -> None:
     row = descriptor, part, block, checksum(values.tobytes()), values.tobytes()
-    store.db.execute("INSERT INTO arrays VALUES (?, 'color', ?, ?, ?, ?)", row)
+    db.execute("INSERT INTO arrays VALUES (?, 'color', ?, ?, ?, ?)", row)
 
 
 def _unzipped(state: bytes) -> dict[str, np.ndarray]:

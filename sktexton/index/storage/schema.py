@@ -64,14 +64,16 @@ STATEMENTS = (
 )
 
 
-def create_missing(db: sqlite3.Connection, statements: Iterable[str], version: int) -> None:
-    present = statements_in(db)
+def create_missing(connection: sqlite3.Connection, statements: Iterable[str], version: int) -> None:
+    present = statements_in(connection)
     for statement in statements:
         if statement not in present:
-            db.execute(statement)
-    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    db.execute(f"PRAGMA user_version = {version}")
+            connection.execute(statement)
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {version}")
 
 
-def statements_in(db: sqlite3.Connection) -> set[str]:
-    return {sql for (sql,) in db.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL")}
+def statements_in(connection: sqlite3.Connection) -> set[str]:
+    return {
+        sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL")
+    }

@@ -8,7 +8,7 @@ import numpy as np
 from .._view import View
 from ..storage import images
 from ..storage.arrays import BLOCK_IMAGES, Rows, Summary
-from ..storage.store import Store
+from ..storage.database import Database
 
 DRIFT = 0.02  # The share of the collection that may come or go before the adaptation is refitted.
 # While files are still being read, a rough fit has to do: it is redone at each fourfold growth.
@@ -17,13 +17,13 @@ ROUGH_GROWTH, ROUGH_LIMIT = 4, 1000
 MAX_UNLINKED = 32
 
 
-def refit(store: Store, view: View, n_jobs: int | None, with_graph: bool) -> None:
+def refit(db: Database, view: View, n_jobs: int | None, with_graph: bool) -> None:
     """Replace all that is stored of a view."""
-    arrays, by_name = view.arrays(store), images.searchable(store, view.descriptor)
+    arrays, by_name = view.arrays(db), images.searchable(db, view.descriptor)
     if not len(by_name):
         arrays.drop()
         return arrays.put_summary(Summary(0, 0, 0))
-    rows = view.fit(store, by_name)
+    rows = view.fit(db, by_name)
     if has_graph := with_graph and view.wants_graph(len(by_name)):
         rows = Rows.unlinked(rows.images, rows.vectors, has_graph)
         view.link(rows, n_jobs)
@@ -35,7 +35,7 @@ def refit(store: Store, view: View, n_jobs: int | None, with_graph: bool) -> Non
 
 
 def adapt(
-    store: Store,
+    db: Database,
     view: View,
     wanted: np.ndarray,
     unwanted: np.ndarray,
@@ -44,16 +44,16 @@ def adapt(
     max_unlinked: int = MAX_UNLINKED,
 ) -> None:
     """Add the wanted images that a view lacks, and drop the unwanted. Some may be both."""
-    arrays = view.arrays(store)
+    arrays = view.arrays(db)
     summary, before = arrays.summary(), arrays.summary()
-    held = _held(view, store, summary, np.union1d(wanted, unwanted))
+    held = _held(view, db, summary, np.union1d(wanted, unwanted))
     leaving = np.intersect1d(held, unwanted)
     coming = np.setdiff1d(wanted, np.setdiff1d(held, leaving))
     summary.n_rows += len(coming) - len(leaving)
     summary.n_changes += len(np.union1d(coming, leaving))
     if _is_due(summary, is_final, view.recipe.adapter() is not None):
-        return refit(store, view, n_jobs, is_final)
-    move_rows(store, view, summary, coming, leaving)
+        return refit(db, view, n_jobs, is_final)
+    move_rows(db, view, summary, coming, leaving)
 
     wants_graph = view.wants_graph(summary.n_rows)
     is_switched = wants_graph != summary.has_graph and (is_final or summary.has_graph)
@@ -68,38 +68,38 @@ def adapt(
         arrays.put_summary(summary)
 
 
-def drop_rows(store: Store, view: View, unwanted: np.ndarray) -> None:
+def drop_rows(db: Database, view: View, unwanted: np.ndarray) -> None:
     """Take images out of a view that is being replaced, and whose descriptor may not be at hand."""
-    summary = view.arrays(store).summary()
-    if len(leaving := np.intersect1d(_held(view, store, summary, unwanted), unwanted)):
+    summary = view.arrays(db).summary()
+    if len(leaving := np.intersect1d(_held(view, db, summary, unwanted), unwanted)):
         summary.n_rows -= len(leaving)
         summary.n_changes += len(leaving)
-        move_rows(store, view, summary, leaving[:0], leaving)
-        view.arrays(store).put_summary(summary)
+        move_rows(db, view, summary, leaving[:0], leaving)
+        view.arrays(db).put_summary(summary)
 
 
 def move_rows(
-    store: Store, view: View, summary: Summary, coming: np.ndarray, leaving: np.ndarray
+    db: Database, view: View, summary: Summary, coming: np.ndarray, leaving: np.ndarray
 ) -> None:
-    arrays = view.arrays(store)
+    arrays = view.arrays(db)
     if len(coming) and view.adapter is None:
-        view.load_adapter(store)
+        view.load_adapter(db)
     summary.n_unlinked += summary.has_graph * (len(coming) + len(leaving))
     for block in np.unique(np.append(coming, leaving) // BLOCK_IMAGES).tolist():
         old = arrays.rows(summary, block)
         parts = [Rows(*(part[~np.isin(old.images, leaving)] for part in old))]
         if len(new := coming[coming // BLOCK_IMAGES == block]):
-            parts.append(Rows.unlinked(new, view.vectors_of(store, new), summary.has_graph))
+            parts.append(Rows.unlinked(new, view.vectors_of(db, new), summary.has_graph))
         order = np.argsort(np.concatenate([part.images for part in parts]))
         rows = Rows(*(np.concatenate(each)[order] for each in zip(*parts, strict=True)))
         arrays.put_rows(rows, np.array([block * BLOCK_IMAGES]))
 
 
-def _held(view: View, store: Store, summary: Summary, ids: np.ndarray) -> np.ndarray:
+def _held(view: View, db: Database, summary: Summary, ids: np.ndarray) -> np.ndarray:
     """Return the images in the blocks of some ids."""
     blocks = np.unique(ids // BLOCK_IMAGES).tolist()
     return np.concatenate(
-        [ids[:0], *(view.arrays(store).rows(summary, block).images for block in blocks)]
+        [ids[:0], *(view.arrays(db).rows(summary, block).images for block in blocks)]
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...images import ImageSource, Stamp, area_of, map_chunks
 from .._recipe import Choice
 from ..storage import attributes, files, images
-from ..storage.store import Store
+from ..storage.database import Database
 from .reading import Task, read_all
 from .writer import Writer
 
@@ -59,51 +59,51 @@ def _as_plain(value: Any) -> Any:
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
-def set_attributes(store: Store, ids: list[str], rows: list[dict[str, Any]]) -> None:
+def set_attributes(db: Database, ids: list[str], rows: list[dict[str, Any]]) -> None:
     """The caller commits."""
     for name, row in zip(ids, rows, strict=True):
-        if files.image_named(store, name) is None:
+        if files.image_named(db, name) is None:
             raise ValueError(f"{name!r} is not in the store.")
-        attributes.put(store, name, row)
+        attributes.put(db, name, row)
 
 
 def add(
-    store: Store,
+    db: Database,
     sources: list[ImageSource],
     ids: list[str],
     rows: list[dict[str, Any]] | None,
     choice: Choice,
     n_jobs: int | None,
 ) -> None:
-    if record := next(iter(images.records(store).values()), None):
-        choice.check_same(record, store.file, with_name=True)
+    if record := next(iter(images.records(db).values()), None):
+        choice.check_same(record, db.file, with_name=True)
         recipe = choice.recipe_of(record)
-        recipe.require(store.file)
+        recipe.require(db.file)
     else:
         recipe = choice.wanted([], lambda: list(map(area_of, sources, range(len(ids)))))
-    store.set("has_folder", False)
-    writer = Writer(store, recipe, n_jobs)
+    db.set("has_folder", False)
+    writer = Writer(db, recipe, n_jobs)
     tasks = [Task(*pair, position=i) for i, pair in enumerate(zip(ids, sources, strict=True))]
     for chunk in map_chunks(partial(read_all, recipe), tasks, n_jobs):
         for reading in chunk:
             if reading.error is not None:
                 raise reading.error
-            files.put(store, reading.name, files.Entry(Stamp(0, 0, 0), writer.put(reading)))
+            files.put(db, reading.name, files.Entry(Stamp(0, 0, 0), writer.put(reading)))
     if rows is not None:
-        set_attributes(store, ids, rows)
+        set_attributes(db, ids, rows)
     writer.finish(is_thorough=False)
-    store.commit()
+    db.commit()
 
 
-def remove(store: Store, ids: list[str], choice: Choice, n_jobs: int | None) -> int:
-    n_removed = sum(files.drop(store, name) for name in ids)
+def remove(db: Database, ids: list[str], choice: Choice, n_jobs: int | None) -> int:
+    n_removed = sum(files.drop(db, name) for name in ids)
     for name in ids:
-        attributes.put(store, name, {})
+        attributes.put(db, name, {})
     if n_removed:
-        record = next(iter(images.records(store).values()))
+        record = next(iter(images.records(db).values()))
         recipe = choice.recipe_of(record)
         if recipe.is_outdated:
-            recipe.require(store.file)
-        Writer(store, recipe, n_jobs).finish(is_thorough=False)
-        store.commit()
+            recipe.require(db.file)
+        Writer(db, recipe, n_jobs).finish(is_thorough=False)
+        db.commit()
     return n_removed

@@ -15,8 +15,8 @@ from .._ownership import check_folder
 from .._recipe import Choice, Recipe
 from .._results import UpdateReport
 from ..storage import attributes, features, files, images
+from ..storage.database import Database
 from ..storage.files import Entry, State
-from ..storage.store import Store
 from .plan import files_to_read, is_excluded, out_of_reach, possible_twins
 from .reading import Reading, Task, digests_of, read_all
 from .report import report
@@ -32,59 +32,59 @@ KEPT_SECONDS = 30 * 24 * 3600  # How long the description of a file that has gon
 
 
 class Update:
-    """One run over a store that is open for writing."""
+    """One run over a database that is open for writing."""
 
     def __init__(
         self,
-        store: Store,
+        db: Database,
         folder: Path,
         exclude: list[str],
         prune: bool,
         n_jobs: int | None,
         verbose: bool,
     ) -> None:
-        self.store, self.folder, self.prune = store, folder, prune
+        self.db, self.folder, self.prune = db, folder, prune
         self.n_jobs, self.verbose = n_jobs, verbose
-        self.before = files.entries(store)
+        self.before = files.entries(db)
         self.entries = dict(self.before)
         self.listing = list_images(folder, exclude)
         self.failures: dict[str, OSError] = {}
         if not prune:
-            check_folder(store, folder, self.before, self.listing)
+            check_folder(db, folder, self.before, self.listing)
         self.lost = {} if prune else out_of_reach(self.listing, self.before)
-        store.set("has_folder", True)
-        store.set("exclude", exclude)
+        db.set("has_folder", True)
+        db.set("exclude", exclude)
         if self.listing.images or not self.before:
-            store.set("folder", os.path.realpath(folder))
+            db.set("folder", os.path.realpath(folder))
 
     def run(self, choice: Choice, *, only_known: bool = False) -> None:
         """With ``only_known``, files that the index does not have yet are left for later."""
-        writer = Writer(self.store, self._recipe(choice), self.n_jobs)
+        writer = Writer(self.db, self._recipe(choice), self.n_jobs)
         names = self.before if only_known else self.listing.images
         self._follow_listing()
-        if not self.store.get("has_camera_data"):  # The index is new, or is from before 0.4.0.
+        if not self.db.get("has_camera_data"):  # The index is new, or is from before 0.4.0.
             for name in self.listing.images.keys() & self.entries.keys():
                 self._put_camera_data(name)
-            self.store.set("has_camera_data", True)
+            self.db.set("has_camera_data", True)
         self._read(writer, names)
         if not self.lost and self.entries != self.before and self.listing.images:
-            areas = partial(images.areas, self.store, writer.recipe.record.n_pixels or 0)
+            areas = partial(images.areas, self.db, writer.recipe.record.n_pixels or 0)
             if resized := writer.recipe.resized(areas):
                 writer.commit()
-                writer = Writer(self.store, resized, self.n_jobs)
+                writer = Writer(self.db, resized, self.n_jobs)
                 self._read(writer, names)
-        self.store.set("pending", 0)
+        self.db.set("pending", 0)
         writer.finish(is_thorough=True)
-        self.store.commit(stay=True)
+        self.db.commit(stay=True)
         if self._read_again(writer):
             writer.finish(is_thorough=True)
-        self.store.commit()
+        self.db.commit()
 
     def report(self, shown: Path) -> UpdateReport:
         return report(shown, self.listing, self.before, self.entries, self.lost, self.failures)
 
     def _recipe(self, choice: Choice) -> Recipe:
-        records = list(images.records(self.store).values())
+        records = list(images.records(self.db).values())
         recipe = choice.wanted(records, lambda: list(self._areas()))
         if self.lost and records and recipe.record != records[0]:
             current = choice.recipe_of(records[0])
@@ -96,7 +96,7 @@ class Update:
                 "reach: its description would be lost. Bring it back and run `sktexton index "
                 "FOLDER`, or drop it with --prune."
             )
-        recipe.require(self.store.file)
+        recipe.require(self.db.file)
         return recipe
 
     def _areas(self) -> Iterator[int]:
@@ -133,23 +133,23 @@ class Update:
     def _put(self, name: str, entry: Entry) -> None:
         if entry != self.entries.get(name):
             self.entries[name] = entry
-            files.put(self.store, name, entry)
+            files.put(self.db, name, entry)
             if entry.state == State.PRESENT:
                 self._put_camera_data(name)
 
     def _put_camera_data(self, name: str) -> None:
         taken, camera = camera_data(self.folder / name)
         found = {"date": taken and taken.date().isoformat(), "camera": camera}
-        attributes.put(self.store, name, {key: value for key, value in found.items() if value})
+        attributes.put(self.db, name, {key: value for key, value in found.items() if value})
 
     def _drop(self, name: str) -> None:
         del self.entries[name]
-        files.drop(self.store, name)
-        attributes.put(self.store, name, {})
+        files.drop(self.db, name)
+        attributes.put(self.db, name, {})
 
     def _read(self, writer: Writer, names: Container[str]) -> None:
         """Read those of the named files that need it, and identical ones only once."""
-        described = images.described(self.store, writer.descriptor)
+        described = images.described(self.db, writer.descriptor)
         unread = [
             name for name in files_to_read(self.listing, self.entries, described) if name in names
         ]
@@ -157,7 +157,7 @@ class Update:
         if not twins:
             return
         is_long = len(twins) > LONG_UPDATE
-        has_features = features.up_to_date(self.store)
+        has_features = features.up_to_date(self.db)
         tasks = []
         for name in twins:
             stamp, entry = self.listing.images[name], self.entries.get(name)
@@ -169,7 +169,7 @@ class Update:
         n_pending = sum(
             self._is_pending(name) for first, rest in twins.items() for name in [first, *rest]
         )
-        self.store.set("pending", n_pending)
+        self.db.set("pending", n_pending)
         writer.commit()
         for readings in self._batches(writer, tasks, "Indexing"):
             for reading in readings:
@@ -182,7 +182,7 @@ class Update:
                     # If the first has changed or gone meanwhile, the next update reads its twins.
                     if name == reading.name or twins[reading.name][name] == reading.digest:
                         self._save(name, reading, image)
-            self.store.set("pending", n_pending)
+            self.db.set("pending", n_pending)
             writer.commit()
 
     def _twins(self, unread: list[str], described: set[int]) -> dict[str, dict[str, bytes]]:
@@ -199,7 +199,7 @@ class Update:
         firsts: dict[bytes, str] = {}
         for name in unread:
             digest, note = found.get(name) or (b"", None)
-            if digest and (same := described.intersection(images.with_digest(self.store, digest))):
+            if digest and (same := described.intersection(images.with_digest(self.db, digest))):
                 self._put(name, Entry(self.listing.images[name], min(same), remark=note))
             elif digest and firsts.setdefault(digest, name) != name:
                 twins[firsts[digest]][name] = digest
@@ -233,7 +233,7 @@ class Update:
 
     def _read_again(self, writer: Writer) -> bool:
         """Read the files whose keypoints were put off, or that an earlier reader described."""
-        stale, has_features = images.stale(self.store), features.up_to_date(self.store)
+        stale, has_features = images.stale(self.db), features.up_to_date(self.db)
         names = {
             entry.image: name
             for name, entry in self.entries.items()
@@ -251,7 +251,7 @@ class Update:
                 if isinstance(reading.error, FileNotFoundError):
                     self._mark_gone(reading.name)
                 # A file that has changed meanwhile is the next update's business.
-                elif not reading.error and images.with_digest(self.store, reading.digest):
+                elif not reading.error and images.with_digest(self.db, reading.digest):
                     writer.put(reading)
             writer.commit()
         return True

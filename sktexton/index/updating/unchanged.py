@@ -23,13 +23,13 @@ def report_if_unchanged(
     n_jobs: int | None,
 ) -> UpdateReport | None:
     """A file whose times or inode alone have changed, as by chmod or a copy, is the same file."""
-    with file.reading() as store:
-        entries, digests = files.entries(store), images.digests(store)
-        records = images.records(store)
-        remembered, is_complete = store.get("exclude", []), not store.get("pending")
+    with file.reading() as db:
+        entries, digests = files.entries(db), images.digests(db)
+        records = images.records(db)
+        remembered, is_complete = db.get("exclude", []), not db.get("pending")
     listing = list_images(folder, [*remembered, *exclude])
-    with file.reading() as store:
-        check_folder(store, folder, entries, listing)
+    with file.reading() as db:
+        check_folder(db, folder, entries, listing)
     if not is_complete or len(records) != 1:
         return None
     [record] = records.values()

@@ -1,6 +1,6 @@
 """Kill updates of a folder, and writes to a store, at random moments, and check what is left.
 
-Usage: python examples/kill_updates.py [N_KILLS] [--method METHOD]
+Usage: python kill_updates.py [N_KILLS] [--method METHOD]
 
 After each kill, the index must search just the images that it says it does. A store must be as it
 was before the write, or as it should be after it. A folder must have lost no image, and is then

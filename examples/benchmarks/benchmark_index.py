@@ -1,6 +1,6 @@
 """Measure an index of many small pictures: its build, its size, its searches and its duplicates.
 
-Usage: python examples/benchmark_index.py DATA_FOLDER [N_IMAGES]
+Usage: python benchmark_index.py DATA_FOLDER [N_IMAGES]
 
 Each picture is a blend of two random 96x96 parts of Wang photos, and one in a hundred has a copy.
 It needs Linux or macOS. Builds are in processor seconds, on all cores; searches are on one core.

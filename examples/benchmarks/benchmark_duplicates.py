@@ -1,6 +1,6 @@
 """Measure the search for duplicates: what it finds, what it must not list, and what it costs.
 
-Usage: python examples/benchmark_duplicates.py DATA_FOLDER [SECTION ...] [--scale SHARE]
+Usage: python benchmark_duplicates.py DATA_FOLDER [SECTION ...] [--scale SHARE]
 
 The copies are made here, from real pictures. It needs Linux or macOS.
 """

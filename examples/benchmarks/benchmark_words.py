@@ -1,6 +1,6 @@
 """Score and time search by words, with SigLIP 2.
 
-Usage: python examples/benchmark_words.py DATA_FOLDER INDEX_FOLDER [words] [look_alikes] [speed]
+Usage: python benchmark_words.py DATA_FOLDER INDEX_FOLDER [words] [look_alikes] [speed]
 
 It needs the "neural" extra, and half an hour on two cores. The indexes are kept in INDEX_FOLDER, so
 a second run is quick. Labels are used only to score.
@@ -75,13 +75,14 @@ def words(folder, kept):
 
 
 def look_alikes(folder, _):
-    """Take every fifth file of Corel-10k. Every tenth of those is a query, and is not stored."""
+    """Take every fifth file of every second class. Every tenth of those is a held-out query."""
     paths, labels = load_corel(folder / "corel10k", return_X_y=True)
-    stored, queries = split(paths[::5], labels[::5], 10)
+    kept = np.flatnonzero(labels % 2 == 0)[::5]
+    stored, queries = split(paths[kept], labels[kept], 10)
     for method in ("embedding", "hybrid", "siglip"):
         pipeline = make_retrieval_pipeline(method, n_jobs=-1).fit(*stored)
         score = precision_at_r_scorer(12)(pipeline, *queries)
-        print(f"A fifth of Corel-10k, {method}: P@12 {100 * score:.1f}", flush=True)
+        print(f"A tenth of Corel-10k, {method}: P@12 {100 * score:.1f}", flush=True)
 
 
 def speed(folder, kept):

@@ -15,20 +15,21 @@ WAIT_SECONDS = 60  # For another process's commit or read, not for its whole upd
 PARSING_ERRORS = ValueError, TypeError, LookupError, EOFError, AttributeError, zlib.error
 
 
-class Store:
+class Database:
     """Nothing that is written lasts, or is seen by others, until `commit`."""
 
-    def __init__(self, db: sqlite3.Connection, file: Path) -> None:
-        self.db, self.file = db, file
+    def __init__(self, connection: sqlite3.Connection, file: Path) -> None:
+        self.connection, self.file = connection, file
+        self.execute, self.executemany = connection.execute, connection.executemany
         self.touched: set[int] = set()  # The images that have gained or lost a file since then.
         self._n_committed, self._patience, self._seen_version = 0, 0.0, None
 
     def one(self, query: str, *values: Any) -> Any:
-        row = self.db.execute(query, values).fetchone()
+        row = self.execute(query, values).fetchone()
         return row and row[0]
 
     def column(self, query: str, *values: Any) -> list[Any]:
-        return [row[0] for row in self.db.execute(query, values)]
+        return [row[0] for row in self.execute(query, values)]
 
     @contextmanager
     def parsing(self, what: str, can_be_repaired: bool = False) -> Iterator[None]:
@@ -44,21 +45,21 @@ class Store:
     def claim(self, patience: float) -> None:
         """Take SQLite's writer lock, which lets readers in and dies with the process."""
         self._patience = patience
-        self.db.execute(f"PRAGMA busy_timeout = {int(1000 * patience)}")
-        self.db.execute("BEGIN IMMEDIATE")
-        self.db.execute(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+        self.execute(f"PRAGMA busy_timeout = {int(1000 * patience)}")
+        self.execute("BEGIN IMMEDIATE")
+        self.execute(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
         version, self._seen_version = self._seen_version, self.one("PRAGMA data_version")
         if version not in (None, self._seen_version):  # Another writer slipped in.
             raise busy(self.file)
 
     def commit(self, *, stay: bool = False) -> None:
         """Make the work so far last, and stay the only writer if there is more to do."""
-        if self.db.total_changes != self._n_committed:
+        if self.connection.total_changes != self._n_committed:
             self.set("revision", secrets.token_hex(8))
         elif stay:
             return
-        self.db.execute("COMMIT")
-        self._n_committed = self.db.total_changes
+        self.execute("COMMIT")
+        self._n_committed = self.connection.total_changes
         if stay:
             self.claim(self._patience)
 
@@ -69,7 +70,7 @@ class Store:
 
     def set(self, name: str, value: Any) -> None:
         if value != self.get(name):
-            self.db.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+            self.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
 
 def checksum(*parts: Any) -> int:

@@ -1,6 +1,6 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
-Usage: python examples/compare_methods.py DATA_FOLDER [methods] [parts] [altered] [turned]
+Usage: python compare_methods.py DATA_FOLDER [methods] [parts] [altered] [turned]
            [marks] [rejections] [neural]
 
 The queries are every 10th file of Corel-10k, every 5th of Wang and DTD-10, and every 6th of

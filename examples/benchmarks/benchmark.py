@@ -1,6 +1,6 @@
 """Measure speed and memory, each figure beside its peer from the same run.
 
-Usage: python examples/benchmark.py DATA_FOLDER [SECTION ...] [--scale SHARE]
+Usage: python benchmark.py DATA_FOLDER [SECTION ...] [--scale SHARE]
 
 DATA_FOLDER holds wang/ and corel10k/. Without sections, all of them run, for about ten minutes.
 --scale shrinks the made-up inputs, for a quick trial.

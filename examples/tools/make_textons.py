@@ -1,6 +1,6 @@
 """Make the textons that ship in the package, from generated pictures and the libraries' samples.
 
-Usage: python examples/make_textons.py FOLDER [--pictures N]
+Usage: python make_textons.py FOLDER [--pictures N]
 
 It is seeded. It writes textons.npz, which ships in sktexton/descriptors/embedding, and
 hyperplanes.npy, which turns keypoints into bits and ships in sktexton/matching. Replacing either

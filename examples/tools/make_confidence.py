@@ -1,6 +1,6 @@
 """Fit the weights of the confidence, on real phone photos and on generated hard negatives.
 
-Usage: python examples/make_confidence.py DATA_FOLDER FOLDER [--scale SHARE]
+Usage: python make_confidence.py DATA_FOLDER FOLDER [--scale SHARE]
 
 It writes confidence.json, which ships in sktexton/matching. It also writes without-KIND.json for
 each kind of real photo, fitted with none of that kind, for benchmark_matching.py to score it with.
@@ -9,6 +9,7 @@ It is seeded. No index holds these weights, so they can change freely.
 
 import argparse
 import json
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -17,12 +18,14 @@ from joblib import Parallel, delayed
 from make_textons import load_photos
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
-from tasks import DESIGNS, THINGS, Grocery, cloths, family, one_thing, products
 
 from sktexton.images import open_picture
 from sktexton.matching import InvertedFile, MatchQuery, Scope, Stored, features_of
 from sktexton.matching.candidates import Candidates
 from sktexton.matching.confidence import measures
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+from tasks import DESIGNS, THINGS, Grocery, cloths, family, one_thing, products
 
 # The measures of each regression, with the sign that each weight must have. The last is of a rival.
 MODEL = {

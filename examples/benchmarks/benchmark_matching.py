@@ -1,6 +1,6 @@
 """Score and time matching through the index, beside OpenCV's SIFT and a perceptual hash.
 
-Usage: python examples/benchmark_matching.py DATA_FOLDER [SECTION ...] [--weights FOLDER]
+Usage: python benchmark_matching.py DATA_FOLDER [SECTION ...] [--weights FOLDER]
 
 The things and the grocery sections use real phone photos. In the others, a query is an altered
 picture. No query is stored, and no labels are used but to score. With --weights, which is where

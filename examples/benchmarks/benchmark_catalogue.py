@@ -1,6 +1,6 @@
 """Measure tags, one hit for each product, and re-ranking by a column, through an index.
 
-Usage: python examples/benchmark_catalogue.py DATA_FOLDER [tags] [unstocked] [cloths] [labels]
+Usage: python benchmark_catalogue.py DATA_FOLDER [tags] [unstocked] [cloths] [labels]
 
 "tags" stores the Grocery Store photos, and asks with its validation photos and with every fifth of
 Wang's. "cloths" stocks small shops of Batik300's cloths, and asks with another photo of each cloth.

@@ -13,12 +13,12 @@ from ._results import Item
 from .searching.listing import natural_order
 from .storage import features, files, images
 from .storage.connection import IndexFile
-from .storage.store import Store
+from .storage.database import Database
 
 KEY = re.compile("(?:(?P<digest>[0-9a-f]{32})|n(?P<image>[0-9]{1,18}))-[0-9a-f]{8}")
 
 
-class Catalog:
+class ItemLookup:
     """The searchable images of an index. Each call sees the index as it is by then.
 
     A key is made of a file's contents and its name. The contents alone are enough to find it, so
@@ -31,15 +31,15 @@ class Catalog:
 
     def revision(self) -> str:
         """Return a text that changes whenever the index does."""
-        with self._file.reading() as store:
-            return store.get("revision")
+        with self._file.reading() as db:
+            return db.get("revision")
 
     def page(self, start: int, length: int) -> list[Item]:
         """Return a run of the files, in the order that a file manager shows them."""
-        with self._file.reading() as store:
-            revision, (seen, names) = store.get("revision"), self._sorted
+        with self._file.reading() as db:
+            revision, (seen, names) = db.get("revision"), self._sorted
             if revision != seen:
-                names = files.names_by_image(store)[1]
+                names = files.names_by_image(db)[1]
         if revision != seen:
             names.sort(key=lambda name: natural_order(os.fsdecode(name)))
             self._sorted = revision, names
@@ -47,25 +47,25 @@ class Catalog:
 
     def named(self, ids: Iterable[str]) -> dict[str, Item]:
         """Look files up by their relative paths, and leave out any that the index has lost."""
-        with self._file.reading() as store:
-            rows = [row for name in ids for row in files.named(store, name)]
-            return {item.id: item for item in self._items(store, rows)}
+        with self._file.reading() as db:
+            rows = [row for name in ids for row in files.named(db, name)]
+            return {item.id: item for item in self._items(db, rows)}
 
     def keyed(self, key: str) -> Item | None:
         """Return the file that has this `Item.key`, or else another with its contents."""
         if not (parts := KEY.fullmatch(key)):
             return None
-        with self._file.reading() as store:
+        with self._file.reading() as db:
             digest = parts["digest"] and bytes.fromhex(parts["digest"])
-            found = images.with_digest(store, digest) if digest else [int(parts["image"])]
-            copies = self._items(store, [row for i in found for row in files.of_image(store, i)])
+            found = images.with_digest(db, digest) if digest else [int(parts["image"])]
+            copies = self._items(db, [row for i in found for row in files.of_image(db, i)])
         return min(copies, key=lambda item: item.key != key, default=None)
 
     def unchanged(self, ids: Iterable[str]) -> dict[str, Item]:
         """Look files up, and also leave out any that are no longer in the folder as they were."""
-        with self._file.reading() as store:
-            rows = [row for name in ids for row in files.named(store, name)]
-            items = self._items(store, rows)
+        with self._file.reading() as db:
+            rows = [row for name in ids for row in files.named(db, name)]
+            items = self._items(db, rows)
         pairs = zip(items, rows, strict=True)
         return {
             item.id: item for item, row in pairs if not item.path or _is_unchanged(item.path, row)
@@ -73,18 +73,18 @@ class Catalog:
 
     def sketch(self, item: Item) -> bytes | None:
         """Return the small JPEG that is kept of an image. It is all that a store can show."""
-        with self._file.reading() as store:
-            found = features.intact(store, files.image_named(store, item.id) or 0)
+        with self._file.reading() as db:
+            found = features.intact(db, files.image_named(db, item.id) or 0)
         return found[0].packed_sketch if found else None
 
-    def _items(self, store: Store, rows: list[files.Row]) -> list[Item]:
+    def _items(self, db: Database, rows: list[files.Row]) -> list[Item]:
         items = []
         for row in rows:
-            with store.parsing("a name"):
+            with db.parsing("a name"):
                 contents = row.digest.hex() if row.digest else f"n{row.image}"  # Format 1 had none.
                 key, name = f"{contents}-{zlib.crc32(row.name):08x}", os.fsdecode(row.name)
-            found = features.intact(store, row.image)
-            path = self.folder and path_in(self.folder, name, store.file)
+            found = features.intact(db, row.image)
+            path = self.folder and path_in(self.folder, name, db.file)
             items.append(Item(name, path, key, row.n_bytes, found[1].size if found else None))
         return items
 

@@ -1,6 +1,6 @@
 """Load `sktexton serve` with real photos, from one client and from eight.
 
-Usage: python examples/benchmark_server.py DATA_FOLDER [--searches 1000]
+Usage: python benchmark_server.py DATA_FOLDER [--searches 1000]
 
 The Grocery Store catalogue is put in a store over HTTP, and is asked with photos of its cartons.
 After every 25th search, a client adds a picture and removes it again. It needs Linux.
