@@ -9,10 +9,11 @@ from click.testing import CliRunner
 from PIL import Image
 from scipy import stats
 from scipy.spatial.distance import cdist
+from skimage import data
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import pairwise_distances
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sktexton import GraphReRanker, KNNReRanker, LabelReRanker, Retriever, make_retrieval_pipeline
@@ -255,3 +256,52 @@ def test_the_command_takes_labels_from_a_table_and_counts_copies(folder, tmp_pat
     report = json.loads(result.stdout)
     assert (report["copies"], report["results"]) == (1, expected["results"])
     assert "gone.png: it is in t.csv, but not in the folder" in result.stderr
+
+
+def test_several_scopes_at_once_and_the_sizes_of_a_predefined_split(rng):
+    X, y = rng.random((30, 4)), np.arange(30) % 3
+    cv, method = PredefinedSplit([-1] * 24 + [0] * 6), {"a": Retriever(), "b": X}
+    together = evaluate(method, X, y, r=[1, 5], cv=cv)
+    for r in (1, 5):
+        alone = evaluate(method, X, y, r=r, cv=cv)
+        for name in ("precision", "recall"):
+            assert [row[f"{name}@{r}"] for row in together] == [row[name] for row in alone]
+    headings, *rows = together.cells(against="b")
+    assert headings[1:8] == ["P@1", "P@5", "R@1", "R@5", "mAP", "ANMRR", "P@1 vs b"]
+    assert {len(row) for row in rows} == {len(headings)}
+    assert together.protocol.startswith("Held out: 6 queries against 24 stored images in 3 classes")
+    for bad in ([], [1, 0], "12"):
+        with pytest.raises(ValueError, match="r must"):
+            evaluate(method, X, y, r=bad)
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("{}.png", "{}.png"),
+        ("{}.png", "{}_palm 2.png"),
+        ("{}.png", "{}/photo.png"),
+        ("{}/001.png", "{}/001.png"),
+        ("shelf/{}.png", "monday/{}-a.png"),
+    ],
+)
+def test_queries_are_right_for_their_name_or_their_class(tmp_path, stored, asked):
+    for name, kind in [("1", "astronaut"), ("1_0", "coffee"), ("10", "cat")]:
+        pixels = getattr(data, kind)()[::2, ::2]
+        for path, part in [(f"Reference/{stored}", pixels), (f"Query/{asked}", pixels[30:, 40:])]:
+            (file := tmp_path / path.format(name)).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(part).save(file)
+    Image.fromarray(data.rocket()).save(tmp_path / "Query/stranger.png")
+    options = ["--queries", str(tmp_path / "Query"), "--refine", "match", "-n", "1,2"]
+    result = CliRunner().invoke(
+        main, ["evaluate", str(tmp_path / "Reference"), *options, "--format", "json"]
+    )
+    found = json.loads(result.stdout)
+    assert "3 queries against 3 stored images" in found["protocol"]
+    assert [(each["method"], each["precision@1"]) for each in found["results"]][1] == (
+        "embedding+match",
+        1,
+    )
+    assert "stranger.png: no stored picture" in result.stderr
+    whole = CliRunner().invoke(main, ["evaluate", str(tmp_path), "--method", "mth"])
+    assert "look like the parts of a split (Query, Reference)" in whole.stderr

@@ -11,11 +11,13 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, PngImagePlugin
 from skimage import data
 
 from sktexton import ImageIndex, TextonEmbedding, read_image
+from sktexton.cli import main
 from sktexton.images import open_picture
 
 pytestmark = pytest.mark.usefixtures("heif_writer")
@@ -337,18 +339,6 @@ def test_a_pngs_gamma_is_applied():
     assert_reads_as(with_chunk(saved(RGB, "PNG"), usual), RGB)
 
 
-def test_a_pq_photo_is_shown_as_on_an_ordinary_screen():
-    to_wide = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
-    power = (LINEAR @ np.transpose(to_wide) * 203 / 10_000) ** 0.1593017578125
-    signal = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
-    heif = pillow_heif.from_bytes(
-        "RGB;16", (150, 100), np.rint(65535 * signal).astype("u2").tobytes()
-    )
-    declared = {"transfer_characteristics": 16, "color_primaries": 9, "save_nclx_profile": True}
-    heif.save(file := io.BytesIO(), quality=-1, chroma=444, **declared)
-    assert abs(read_image(file.getvalue()).astype(int) - RGB).mean() < 3
-
-
 def test_a_scanimage_stack():
     pages = [GREY.astype(np.int16)] * 9
     options = {"description": "state.configPath=''", "metadata": None, "contiguous": False}
@@ -357,3 +347,80 @@ def test_a_scanimage_stack():
 
 def test_an_avif():
     assert abs(read_image(saved(RGB, "AVIF", quality=95)).astype(int) - RGB).mean() < 3
+
+
+def hlg_of(light):
+    """Invert BT.2100's screen of 1,000 nits, and apply its camera's curve."""
+    shown = light * 203 / 1000
+    scene = shown / np.maximum(shown @ (0.2627, 0.678, 0.0593), 1e-9)[..., None] ** (0.2 / 1.2)
+    upper = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), upper)
+
+
+def pq_of(light):
+    power = (light * 203 / 10_000) ** 0.1593017578125
+    return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+
+
+@pytest.mark.parametrize("kind", ["heif", "png", "8-bit png"])
+@pytest.mark.parametrize(("curve", "encode", "white"), [(16, pq_of, 148), (18, hlg_of, 191)])
+def test_an_hdr_photo_is_shown_as_on_an_ordinary_screen(kind, curve, encode, white):
+    to_wide = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
+    signal = np.rint(65535 * encode(LINEAR @ np.transpose(to_wide))).astype("u2")
+    assert signal[0, 1, 0] >> 8 == pytest.approx(white, abs=1)
+    if kind == "heif":
+        declared = {"transfer_characteristics": curve, "color_primaries": 9}
+        heif = pillow_heif.from_bytes("RGB;16", (150, 100), signal.tobytes())
+        heif.save(file := io.BytesIO(), quality=-1, chroma=444, save_nclx_profile=True, **declared)
+        contents = file.getvalue()
+    else:
+        png = imagecodecs.png_encode(
+            signal if kind == "png" else np.rint(signal / 257).astype("u1")
+        )
+        contents = with_chunk(png, b"cICP" + bytes([9, curve, 0, 1]))
+    shown = read_image(contents)
+    assert (abs(shown.astype(int) - RGB).mean() < 3, shown[0, 1].min() > 245) == (True, True)
+
+
+@pytest.mark.parametrize("usecontainer", [False, True])
+@pytest.mark.parametrize("pixels", [RGB, GREY, WIDE * 257, RGB[:64, :96], RGB[:48, :40], RGB[:99]])
+def test_a_jpeg_xl(pixels, usecontainer):
+    contents = imagecodecs.jpegxl_encode(pixels.copy(), lossless=True, usecontainer=usecontainer)
+    with open_picture(contents) as picture:
+        assert picture.area == pixels.shape[0] * pixels.shape[1]
+    assert_reads_as(contents, (pixels >> 8 if pixels.dtype == "u2" else pixels))
+    with pytest.raises(ValueError, match="truncated"):
+        read_image(contents[: len(contents) // 2])
+
+
+def test_a_jpeg_xl_is_turned_indexed_and_limited(tmp_path):
+    (exif := Image.Exif())[274] = 6
+    jpeg = saved(RGB, "JPEG", exif=exif, quality=95)
+    (tmp_path / "a.JXL").write_bytes(imagecodecs.jpegxl_encode_jpeg(jpeg))
+    with open_picture(tmp_path / "a.JXL") as picture:
+        assert picture.size == (100, 150)
+    assert abs(read_image(tmp_path / "a.JXL") - read_image(jpeg).astype(int)).mean() < 3
+    assert ImageIndex(tmp_path).update().added == 1
+    vast = (0 | 3 << 1 | 99_999 << 3 | 1 << 33).to_bytes(9, "little")  # 100,000 square.
+    with pytest.raises(ValueError, match="limit"):
+        read_image(b"\xff\x0a" + vast)
+
+
+def test_a_picture_that_is_only_in_icloud_is_reported_and_kept(folder):
+    (index := ImageIndex(folder, exclude=["draft*"])).update()
+    (folder / "0/0.png").rename(folder / "0/.0.png.icloud")
+    for name in (".new.jpg.icloud", ".draft.jpg.icloud", ".notes.txt.icloud", "0/.1.png.icloud"):
+        (folder / name).write_text("a placeholder")
+    report = index.update()
+    assert [each.path.name for each in report.skipped] == ["0.png", "new.jpg"]
+    assert (report.missing, "only in iCloud" in report.skipped[1].reason) == (1, True)
+
+
+@pytest.mark.parametrize("text", ["QUJD" * 9999, "data:image/png;base64," + "QUJD/" * 99])
+def test_a_long_text_is_not_echoed(text, tmp_path):
+    for ask in (read_image, ImageIndex(tmp_path).search):
+        with pytest.raises((OSError, ValueError), match="characters") as raised:
+            ask(text)
+        assert len(str(raised.value)) < 300
+    for command in ("search", "tag"):
+        assert len(CliRunner().invoke(main, [command, str(tmp_path), text]).stderr) < 300

@@ -434,7 +434,7 @@ def test_a_full_disk_keeps_the_finished_batches(folder, monkeypatch):
 
     def save_then_fill_up(writer):
         commit(writer)
-        if files.entries(writer.store):
+        if files.entries(writer.db):
             writer.db.execute("PRAGMA max_page_count = 1")  # SQLite takes this as "no more".
 
     index = ImageIndex(folder, method="tfiif")

@@ -1,11 +1,13 @@
 """Every commit is whole, damage is repaired, and readers and writers let each other work."""
 
+import multiprocessing
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -18,9 +20,9 @@ from test_index import posix_only, sql
 
 from sktexton import GraphReRanker, ImageIndex, Retriever, TextonEmbedding
 from sktexton.images._jpeg import JpegFile
-from sktexton.index import IndexBusyError, IndexFileError, PartialIndexWarning
+from sktexton.index import IndexBusyError, IndexFileError, PartialIndexWarning, image_index
 from sktexton.index.searching.search import Search
-from sktexton.index.storage import segments
+from sktexton.index.storage import connection, database, segments
 from sktexton.index.storage.arrays import Arrays
 from sktexton.index.updating import folder as updating
 
@@ -272,3 +274,49 @@ def test_a_large_jpeg_is_decoded_once_and_described_as_a_pipeline_would(tmp_path
     (index := ImageIndex(tmp_path, method=TextonEmbedding(adapt=False))).update()
     assert shrinks == [2]
     assert_allclose(index.vectors()[1] @ expected.T, 1, atol=0.02)
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("work", ["read", "write"])
+def test_a_fork_beside_a_busy_thread_leaves_no_lock(store, samples, work, monkeypatch):
+    monkeypatch.setattr(connection, "WAIT_SECONDS", 5)
+    monkeypatch.setattr(database, "WAIT_SECONDS", 5)
+    monkeypatch.setattr(image_index, "WAIT_SECONDS", 5)
+    file, holds = connection.IndexFile(store.index_file), threading.Event()
+
+    def hold():
+        with file.reading() if work == "read" else file.writing() as db:
+            db.get("revision")
+            holds.set()
+            time.sleep(0.5)
+
+    (thread := threading.Thread(target=hold)).start()
+    holds.wait()
+    child = multiprocessing.get_context("fork").Process(target=store.remove, args=[["a"]])
+    child.start()
+    child.join()
+    thread.join()
+    assert (child.exitcode, store.status().searchable) == (0, 11)
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_fork_waits_for_a_long_writers_next_commit_and_not_for_its_end(store):
+    has_forked, holds = threading.Event(), threading.Event()
+
+    def write():
+        with connection.IndexFile(store.index_file).writing() as db:
+            for number in range(200):
+                holds.set()
+                db.set("pending", number % 2)
+                db.commit(stay=True)
+                if has_forked.wait(0.05):
+                    return
+
+    (thread := threading.Thread(target=write)).start()
+    holds.wait()
+    (child := multiprocessing.get_context("fork").Process(target=int)).start()
+    assert thread.is_alive()
+    has_forked.set()
+    child.join(), thread.join()

@@ -64,7 +64,7 @@ def test_no_part_uses_or_overrides_anothers_private_attributes():
                 if isinstance(member, ast.FunctionDef) and is_private(member.name):
                     methods[member.name].add(part)
         elif isinstance(node, ast.Attribute) and is_private(node.attr):
-            (assigned if isinstance(node.ctx, ast.Database) else used)[node.attr].add(part)
+            (assigned if isinstance(node.ctx, ast.Store) else used)[node.attr].add(part)
     assert "_rank" in methods
     owners = {name: methods[name] | assigned[name] for name in used}
     assert {name for name, parts in owners.items() if parts and used[name] - parts} == set()

@@ -1,4 +1,4 @@
-"""The real network. These download it, so they run only when `.ci/neural` asks."""
+"""The real networks. These download them, so they run only when `.ci/neural` asks."""
 
 import os
 import subprocess
@@ -7,12 +7,15 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
+from skimage import data
 
 from sktexton import ImageIndex, PretrainedEmbedding, make_retrieval_pipeline, retrieve
 from sktexton.datasets import load_batik300
 from sktexton.descriptors import ModelError
 from sktexton.descriptors.pretrained.files import DINOV2
 from sktexton.metrics import precision_at_r_scorer
+from sktexton.reports import NOTHING_FITS
 
 pytestmark = pytest.mark.skipif("SKTEXTON_NEURAL" not in os.environ, reason="run .ci/neural")
 
@@ -73,3 +76,23 @@ def test_the_hybrid_on_held_out_batiks(data_folder):
     is_query = np.arange(len(y)) % 6 == 0
     pipeline = make_retrieval_pipeline("hybrid").fit(paths[~is_query], y[~is_query])
     assert precision_at_r_scorer(5)(pipeline, paths[is_query], y[is_query]) > 0.99
+
+
+def test_siglip_finds_words_and_says_when_nothing_fits(tmp_path):
+    names = "cat", "coffee", "rocket", "astronaut", "brick"
+    for number, name in enumerate(names):
+        Image.fromarray(getattr(data, name)()).save(tmp_path / f"{number}.png")
+    assert run("index", tmp_path, "--method", "siglip").returncode == 0
+    index = ImageIndex(tmp_path)
+    for number, text in enumerate(
+        ["A CAT", "eine Tasse Kaffee", "a rocket", "an astronaut", "bricks"]
+    ):
+        hits = index.search(text=text)
+        assert (hits[0].id, hits.nothing_fits) == (f"{number}.png", False)
+    absent = run("search", tmp_path, "--text", "a giraffe", HF_HUB_OFFLINE="1")
+    assert absent.stderr.splitlines() == [NOTHING_FITS]
+
+
+def test_the_real_classifier_is_refused(samples):
+    with pytest.raises(ModelError, match="pooler"):
+        PretrainedEmbedding("google/vit-base-patch16-224").fit_transform(samples[0][:1])

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from ..pipelines import WITHOUT_DOWNLOAD
 from . import terminal
 from .app import main
 from .options import (
@@ -17,6 +16,7 @@ from .options import (
     FOLDER,
     METHOD,
     check_output,
+    check_scopes,
     exclude_option,
     folder_argument,
     format_option,
@@ -157,20 +157,34 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
 @main.command()
 @folder_argument
 @click.option(
+    "--queries",
+    metavar="FOLDER",
+    type=FOLDER,
+    help="Ask with these pictures. Each is right for the stored one of its name or its class.",
+)
+@click.option(
     "-n",
-    type=click.IntRange(1),
-    help="The scope of precision and recall.  [default: 12, or fewer for small classes]",
+    "scopes",
+    metavar="N[,N...]",
+    multiple=True,
+    callback=check_scopes,
+    help="The scopes of precision and recall.  [default: 12, or fewer for small classes]",
 )
 @click.option(
     "--method",
     "methods",
     type=METHOD,
     multiple=True,
-    default=WITHOUT_DOWNLOAD,
-    help="A method to score. May be repeated.  [default: all but hybrid and siglip]",
+    help="A method to score. May be repeated.  [default: all that need no download]",
+)
+@click.option(
+    "--refine",
+    type=click.Choice(["graph", "labels", "match"]),
+    help="Also score each method with this re-ranking. match is what an index does.",
 )
 @click.option(
     "--labels",
+    "table",
     metavar="FILE.csv",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A table of file names and their labels, in place of subfolders.",
@@ -187,25 +201,11 @@ def groups(folder: Path, html: Path | None, style: str, **options: Any) -> None:
 )
 @click.option("--against", metavar="METHOD", help="Test each other method against this one.")
 @format_option("markdown", "latex")
-def evaluate(
-    folder: Path,
-    n: int | None,
-    methods: tuple[str, ...],
-    labels: Path | None,
-    label_column: str | None,
-    keep_copies: bool,
-    vector_files: tuple[Path, ...],
-    against: str | None,
-    style: str,
-) -> None:
-    """Compare the methods on FOLDER, which has a subfolder for each class, or --labels."""
+def evaluate(**options: Any) -> None:
+    """Compare the methods on FOLDER, by its subfolders' classes, --labels or --queries."""
     from .evaluate import run_evaluation
 
-    if label_column and not labels:
-        raise click.UsageError("--label-column needs --labels.")
-    run_evaluation(
-        folder, n, methods, labels, label_column, keep_copies, vector_files, against, style
-    )
+    run_evaluation(**options)
 
 
 @main.command()

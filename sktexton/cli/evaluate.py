@@ -3,6 +3,7 @@
 import sys
 import zipfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -10,76 +11,90 @@ from typing import Any
 import click
 import numpy as np
 
-from ..datasets import read_labels
-from ..images import list_images, reason_for, try_reading
+from ..images import try_reading
 from ..index import Skipped
 from ..metrics import Evaluation, evaluate
-from ..pipelines import METHODS, make_retrieval_pipeline, working_area
+from ..pipelines import METHODS, WITHOUT_DOWNLOAD, make_retrieval_pipeline, working_area
 from ..reports import printable
 from . import terminal
+from .labelling import SPLIT_NAME, Labelling
 
 MAX_QUERIES = 1000  # Each query ranks the whole folder, so all of them would take quadratic time.
-MEANS = {
-    "precision": "precision",
-    "recall": "recall",
-    "average_precision": "mean_average_precision",
-    "nmrr": "anmrr",
-}
+MEANS = {"average_precision": "mean_average_precision", "nmrr": "anmrr"}
 
 
 def run_evaluation(
     folder: Path,
-    r: int | None,
-    methods: tuple[str, ...],
+    queries: Path | None,
+    scopes: list[int],
+    methods: Sequence[str],
+    refine: str | None,
     table: Path | None,
-    heading: str | None,
+    label_column: str | None,
     keep_copies: bool,
     vector_files: tuple[Path, ...],
     against: str | None,
     style: str,
 ) -> None:
-    known = [*methods, *(file.stem for file in vector_files)]
-    if len(set(known)) < len(set(methods)) + len(vector_files):
+    methods = methods or (["embedding"] if refine == "match" else WITHOUT_DOWNLOAD)
+    variants = {f"{m}+{way}" if way else m: (m, way) for m in methods for way in (None, refine)}
+    pipelines = {name: make_retrieval_pipeline(*each, n_jobs=-1) for name, each in variants.items()}
+    known = [*variants, *(file.stem for file in vector_files)]
+    if len(set(known)) < len(known):
         raise click.UsageError("Vectors are known by their file's name, so each needs its own.")
     if against not in (None, *known):
         raise click.UsageError(f"--against must be one of the methods: {', '.join(known)}.")
-    listing = list_images(folder)
-    reasons = {name: reason_for(error) for name, error in listing.unreadable.items()}
-    if table is None:
-        labels = {name: name.partition("/")[0] for name in listing.images if "/" in name}
-    else:
-        labels, absent = read_labels(table, listing.images, heading)
-        reasons |= dict.fromkeys(absent, f"it is in {table.name}, but not in the folder")
-        reasons |= dict.fromkeys(listing.images.keys() - labels, f"it has no label in {table.name}")
-    names, areas = sorted(labels), {}
+    if label_column and not table:
+        raise click.UsageError("--label-column needs --labels.")
+    if queries and vector_files:
+        raise click.UsageError("--vectors are of one folder, so they cannot go with --queries.")
+    if refine == "labels" and not queries:
+        raise click.UsageError("--refine labels needs --queries, whose labels it has not seen.")
+
+    found = Labelling(folder, queries, table, label_column)
+    labels = found.stored | found.asked
     min_side = max(METHODS[method].descriptor().min_side() for method in methods)
-    for name, outcome in zip(
-        names, try_reading([folder / n for n in names], min_side), strict=True
-    ):
-        if isinstance(outcome, str):
-            reasons[name] = outcome
-        else:
-            areas[name] = outcome
-    terminal.note_skipped([Skipped(folder / name, reasons[name]) for name in sorted(reasons)])
-    sizes = Counter(labels[name] for name in areas)
+    outcomes = dict(zip(labels, try_reading(list(labels), min_side), strict=True))
+    areas = {path: area for path, area in outcomes.items() if isinstance(area, int)}
+    reasons = found.reasons | {path: str(outcomes[path]) for path in outcomes.keys() - areas}
+    terminal.note_skipped([Skipped(path, reasons[path]) for path in sorted(reasons)])
+    stored = [path for path in found.stored if path in areas]
+    if queries and len(stored) == len(areas):
+        raise ValueError(f"No picture in {str(queries)!r} has a stored one's name or class.")
+    _check_classes(folder, Counter(labels[path] for path in stored), has_queries=bool(queries))
+
+    for name, (method, _) in variants.items():
+        n_pixels = working_area(METHODS[method].descriptor(), [areas[path] for path in stored])
+        pipelines[name].set_params(
+            describe__n_pixels=n_pixels, describe__verbose=sys.stderr.isatty()
+        )
+    names = [path.relative_to(folder).as_posix() for path in stored]
+    rows = evaluate(
+        pipelines | {file.stem: _vectors(file, names) for file in vector_files},
+        list(areas),
+        [labels[path] for path in areas],
+        r=scopes if scopes[1:] else next(iter(scopes), None),
+        cv=[np.split(np.arange(len(areas)), [len(stored)])] if queries else None,
+        drop_copies=not keep_copies,
+        max_queries=MAX_QUERIES,
+        n_jobs=-1,
+    )
+    _print(rows, against, style)
+
+
+def _check_classes(folder: Path, sizes: Counter[str], has_queries: bool) -> None:
     if len(sizes) < 2:
         raise ValueError(
             f"{str(folder)!r} needs images of two classes: two subfolders, or --labels FILE.csv."
         )
-    if lone := [repr(label) for label, size in sizes.items() if size == 1]:  # Perhaps misspelt.
-        terminal.note(f"Classes of one image give no query: {shorten(', '.join(lone), 200)}")
-
-    pipelines = {
-        method: make_retrieval_pipeline(method, n_jobs=-1).set_params(
-            describe__n_pixels=working_area(METHODS[method].descriptor(), areas.values()),
-            describe__verbose=sys.stderr.isatty(),
+    if 2 * len(parts := list(filter(SPLIT_NAME.fullmatch, sizes))) >= len(sizes):
+        terminal.note(
+            f"The classes look like the parts of a split ({', '.join(parts)}), and then these "
+            "figures mean nothing. Give the stored part as FOLDER, and the other as --queries."
         )
-        for method in methods
-    }
-    pipelines |= {file.stem: _vectors(file, list(areas)) for file in vector_files}
-    paths, y = [folder / name for name in areas], [labels[name] for name in areas]
-    options: dict[str, Any] = {"r": r, "drop_copies": not keep_copies, "max_queries": MAX_QUERIES}
-    _print(evaluate(pipelines, paths, y, **options, n_jobs=-1), against, style)
+    lone = [repr(label) for label, size in sizes.items() if size == 1]  # Perhaps misspelt.
+    if lone and not has_queries:
+        terminal.note(f"Classes of one image give no query: {shorten(', '.join(lone), 200)}")
 
 
 def _vectors(file: Path, names: list[str]) -> np.ndarray:
@@ -114,8 +129,8 @@ def _as_json(rows: Evaluation, against: str | None) -> dict[str, Any]:
     results: dict[str, dict] = {}
     for row in rows.summary():
         result = results.setdefault(row["method"], {"method": row["method"], "intervals": {}})
-        result[MEANS[row["measure"]]] = row["mean"]
-        result["intervals"][MEANS[row["measure"]]] = row["low"], row["high"]
+        name = MEANS.get(row["measure"], row["measure"])
+        result[name], result["intervals"][name] = row["mean"], (row["low"], row["high"])
     facts = {"protocol": rows.protocol, "r": rows.r, "copies": len(rows.copies)}
     tests = {} if against is None else {"against": against, "tests": rows.compare(against)}
     return facts | {"results": list(results.values())} | tests

@@ -86,6 +86,11 @@ def check_box(context: click.Context, parameter: click.Parameter, text: str | No
         raise click.UsageError(str(error)) from None
 
 
+def check_scopes(context: click.Context, parameter: click.Parameter, texts: Any) -> list[int]:
+    parts = (part for text in texts for part in text.split(","))
+    return [click.IntRange(1).convert(part, parameter, context) for part in parts]
+
+
 def check_queries(context: click.Context, parameter: click.Parameter, names: Any) -> Any:
     """Expand * and ?, which the shells of Windows leave to the program. Brackets are letters."""
     found: list[str] = []
@@ -93,9 +98,12 @@ def check_queries(context: click.Context, parameter: click.Parameter, names: Any
         matches = [] if os.path.exists(name) else glob.glob(name.replace("[", "[[]"))
         found += sorted(matches) or [name]
     for name in found:
-        is_words = not (name == "-" or Path(name).suffix or os.path.exists(name))
-        if is_words and context.command.name == "search":
-            raise click.UsageError(f"There is no file {name[:60]!r}. For words, use --text.")
+        if name != "-" and not os.path.exists(name):
+            is_words = context.command.name == "search" and not os.path.splitext(name)[1]
+            shown = name if len(name) <= 300 else f"{name[:40]}..."  # It may be base64.
+            raise click.UsageError(
+                f"{shown!r} does not exist.{' For words, use --text.' * is_words}"
+            )
     return tuple(QUERY.convert(name, parameter, context) for name in found)
 
 

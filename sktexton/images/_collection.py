@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ._errors import shortened
 from ._picture import ImageSource, with_file_read
 
 
@@ -15,8 +16,8 @@ def as_image_list(X: Any) -> list[ImageSource]:
     """Return the items of a list, array, Series or one-column table, and refuse common slips."""
     if isinstance(X, str | os.PathLike):
         raise ValueError(
-            f"Expected a list of images, got the single path {os.fspath(X)!r}. Wrap it in a list, "
-            "or read a folder with sktexton.datasets.load_folder."
+            f"Expected a list of images, got the single path {shortened(str(X))!r}. Wrap it in a "
+            "list, or read a folder with sktexton.datasets.load_folder."
         )
     if isinstance(X, Image.Image | bytes | bytearray | memoryview | io.IOBase):
         raise ValueError("Expected a list of images, got a single image. Wrap it in a list.")

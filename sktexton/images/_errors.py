@@ -7,6 +7,8 @@ from PIL import Image
 
 from ._limits import MAX_PIXELS
 
+MAX_SHOWN = 300
+
 
 class ImageError(ValueError):
     """An image that cannot be used: ``name`` is its path or position, ``reason`` the cause.
@@ -24,7 +26,14 @@ class ImageError(ValueError):
 
 def reason_for(error: ImageError | OSError) -> str:
     """Return the cause alone, to follow a file's name in a report."""
-    return error.reason if isinstance(error, ImageError) else str(error.strerror or error).lower()
+    if isinstance(error, ImageError):
+        return error.reason
+    return error.strerror.lower() if error.strerror else str(error)
+
+
+def shortened(path: str) -> str:
+    """Cut what was taken for a path, and may be a whole picture in base64."""
+    return path if len(path) <= MAX_SHOWN else f"{path[:40]}... ({len(path):,} characters)"
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from PIL import Image, UnidentifiedImageError
 import sktexton
 
 from ._jpeg import JpegFile
+from ._jxl import CODESTREAM, CONTAINER, JxlFile
 from ._pillow import PillowFile
 from ._raw import RawFile
 
@@ -18,7 +19,8 @@ RAW_EXTENSIONS = {
 }
 EXTENSIONS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".webp", ".tif", ".tiff", ".bmp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".hif", *RAW_EXTENSIONS),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".jxl", ".avif", ".heic", ".heif", ".hif"),
+    *RAW_EXTENSIONS,
 }
 # What one reader could not open, another may: this names the one at hand.
 READER = f"sktexton {sktexton.__version__}, Pillow {PIL.__version__}"
@@ -59,6 +61,8 @@ def open_file(file: IO[bytes]) -> ImageFile:
         raise ValueError("the file is empty")
     if start.startswith(b"\xff\xd8\xff"):
         return JpegFile(file)
+    if start.startswith((CODESTREAM, CONTAINER)):
+        return JxlFile(file)
     if start.startswith(_RAW_SIGNATURES) or start[4:] == b"ftypcrx ":
         return RawFile(file)
     # Many RAW files pass for TIFFs, of their own thumbnails.

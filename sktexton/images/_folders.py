@@ -19,6 +19,7 @@ CLUTTER = (
     *("Network Trash Folder", "lost+found", "~snapshot", "*.lrdata", "*.aplibrary/Thumbnails"),
     *("*.photoslibrary/resources", "CaptureOne/Cache"),
 )
+IN_ICLOUD = "it is only in iCloud; download it in the Finder"
 
 
 class Stamp(NamedTuple):
@@ -80,6 +81,9 @@ def list_images(folder: str | os.PathLike[str], exclude: Iterable[str] = ()) -> 
                 if not is_image and (entry.name.startswith(".") or not entry.is_dir()):
                     if entry.is_symlink() and not os.path.exists(entry.path):
                         listing.dangling.append(name)
+                    held = _held_in_icloud(entry)
+                    if held and not excluded_files.match(_composed(prefix + held)):
+                        listing.unreadable[prefix + held] = OSError(IN_ICLOUD)
                     continue
                 if (excluded_files if is_image else excluded_folders).match(_composed(name)):
                     listing.excluded.add(name)
@@ -103,6 +107,14 @@ def list_images(folder: str | os.PathLike[str], exclude: Iterable[str] = ()) -> 
             except OSError as error:
                 listing.unreadable[name] = error
     return listing
+
+
+def _held_in_icloud(entry: os.DirEntry[str]) -> str | None:
+    """Return the name of the image that a placeholder, such as .a.jpg.icloud, stands for."""
+    if not (entry.name.startswith(".") and entry.name.endswith(".icloud")):
+        return None
+    path = Path(entry.path).parent / entry.name[1:].removesuffix(".icloud")
+    return path.name if is_image_name(path.name) and not path.exists() else None
 
 
 def _stamp(entry: os.DirEntry[str]) -> Stamp:

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from ._errors import blamed_on
+from ._errors import blamed_on, shortened
 from ._files import ImageFile, open_file
 from ._limits import MAX_PIXELS, SHARED
 from ._pixels import Decoded, size_of, turn_of, working_size
@@ -181,11 +181,21 @@ def open_picture(source: ImageSource, position: int | None = None) -> Iterator[P
     source = with_file_read(source)
     with ExitStack() as held:
         if isinstance(source, str | os.PathLike):
-            with open(os.fsdecode(source), "rb") as file:
+            with _opened(os.fsdecode(source)) as file:
                 yield Picture(source, file, repr(file.name), held)
         else:
             is_bytes = isinstance(source, bytes | bytearray | memoryview)
             yield Picture(source, io.BytesIO(source) if is_bytes else None, name, held)
+
+
+def _opened(path: str) -> IO[bytes]:
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        if shortened(path) == path:
+            raise
+        advice = f"{error.strerror} (a text is taken for a path, so decode base64 to bytes first)"
+        raise OSError(error.errno, advice, shortened(path)) from None
 
 
 def with_file_read(source: Any) -> Any:

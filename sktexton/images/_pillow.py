@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageStat, UnidentifiedImageError
 
 from ._color import from_samples, opaque, split_alpha
-from ._hdr import tone_mapped
+from ._hdr import is_hdr, tone_mapped
 from ._limits import MAX_PIXELS, check_area
 from ._png import SIGNATURE, open_png
 
@@ -28,9 +28,9 @@ def open_with_pillow(file: IO[bytes]) -> Image.Image:
     start = file.read(12)
     try:
         return open_png(file) if start.startswith(SIGNATURE) else Image.open(file)
-    except UnidentifiedImageError:
+    except (UnidentifiedImageError, SyntaxError) as error:
         if not start[4:].startswith(HEIC_BRANDS):
-            raise
+            raise UnidentifiedImageError from error
     try:
         from pillow_heif import HeifImageFile
     except ImportError:
@@ -73,7 +73,7 @@ class PillowFile:
         # Pillow keeps only the top 8 bits of 16-bit colour, which may all be 0.
         codec, _, offset, arguments = image.tile[0] if image.tile else ("", None, 0, "")
         if image.format == "PNG" and str(arguments).endswith(";16B"):
-            return self._deep_png(offset)
+            return tone_mapped(self._deep_png(offset))
         if codec == "jpeg2k" and image.mode in ("RGB", "RGBA"):
             import imagecodecs
 
@@ -95,9 +95,11 @@ class PillowFile:
         contents, info = self._file.read(), self._image.info
         colors, alpha = split_alpha(imagecodecs.png_decode(contents))
         declared = contents[:header_length].partition(b"sBIT")[2][:1]
-        depth = declared and max(declared[0], 8)
-        image = from_samples(colors, alpha, depth=depth or None, profile=info.get("icc_profile"))
-        image.info = {name: value for name, value in info.items() if name in ("exif", "xmp")}
+        depth, profile = max(declared[0], 8) if declared else None, info.get("icc_profile")
+        if is_hdr(info):  # Its curve uses all the bits, and overrules any profile.
+            depth, profile = 16, None
+        image = from_samples(colors, alpha, depth=depth, profile=profile)
+        image.info = {name: info[name] for name in ("exif", "xmp", "nclx_profile") if name in info}
         return image
 
 

@@ -1,13 +1,11 @@
-"""What Pillow leaves to its caller in a PNG: long texts, and a declared gamma."""
+"""What Pillow leaves to its caller in a PNG: long texts, and declared colours."""
 
-import io
-import struct
 import zlib
-from contextlib import suppress
 from functools import lru_cache
-from typing import IO
+from typing import IO, Any
 
-from PIL import Image, PngImagePlugin
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile, PngStream
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 MAX_PROFILE_BYTES = 2**24
@@ -15,36 +13,46 @@ USUAL_GAMMAS = 0.4, 0.5  # Between these, a file means sRGB.
 D65, SRGB_PRIMARIES = (0.3127, 0.329), (0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
 
 
+class _Chunks(PngStream):
+    def call(self, cid: bytes, pos: int, length: int) -> bytes:
+        """Pass over a text that unpacks past Pillow's limit, as an editor's history may."""
+        assert self.fp is not None
+        try:
+            return super().call(cid, pos, length)
+        except ValueError:
+            if cid not in (b"zTXt", b"iTXt", b"iCCP"):
+                raise
+        self.fp.seek(pos)
+        data = self.fp.read(length)
+        if cid == b"iCCP":
+            packed = data.partition(b"\0")[2][1:]
+            self.im_info["icc_profile"] = zlib.decompressobj().decompress(packed, MAX_PROFILE_BYTES)
+        return data
+
+    def chunk_cICP(self, pos: int, length: int) -> bytes:
+        """Report its primaries and its transfer curve as pillow-heif does."""
+        assert self.fp is not None
+        data = self.fp.read(length)
+        names = "color_primaries", "transfer_characteristics"
+        self.im_info["nclx_profile"] = dict(zip(names, data, strict=False))
+        return data
+
+
+class _PngFile(PngImageFile):
+    fp: Any
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, _Chunks(self.fp) if type(value) is PngStream else value)
+
+
 def open_png(file: IO[bytes]) -> Image.Image:
-    """Open it without any chunk that unpacks past Pillow's limit, as an editor's history may."""
-    dropped, profile, start = [], None, file.seek(len(SIGNATURE))
-    while len(header := file.read(8)) == 8 and header[4:].isalpha():
-        length, kind = struct.unpack(">I4s", header)
-        if kind in (b"zTXt", b"iTXt", b"iCCP"):
-            most = MAX_PROFILE_BYTES if kind == b"iCCP" else PngImagePlugin.MAX_TEXT_CHUNK
-            unpacked = _unpacked(kind, file.read(min(length, 2 * most)), most)
-            if len(unpacked) >= PngImagePlugin.MAX_TEXT_CHUNK:
-                dropped.append(slice(start, start + length + 12))
-                profile = unpacked if kind == b"iCCP" else profile
-        start = file.seek(start + length + 12)
     file.seek(0)
-    if dropped:
-        contents = bytearray(file.read())
-        for chunk in reversed(dropped):
-            del contents[chunk]
-        file = io.BytesIO(contents)
-    image = Image.open(file)
-    profile = profile or image.info.get("icc_profile") or _gamma_profile(image.info)
-    image.info["icc_profile"] = profile
+    image = _PngFile(file)
+    gamma = image.info.get("gamma", 0)
+    is_unusual = 0.1 <= gamma <= 10 and not USUAL_GAMMAS[0] <= gamma <= USUAL_GAMMAS[1]
+    if is_unusual and not (image.info.get("icc_profile") or "srgb" in image.info):
+        image.info["icc_profile"] = _profile(1 / gamma)
     return image
-
-
-def _gamma_profile(info: dict) -> bytes | None:
-    """Return a colour profile that does what a gAMA chunk asks, if that is anything."""
-    gamma = info.get("gamma")
-    if not gamma or "srgb" in info or USUAL_GAMMAS[0] <= gamma <= USUAL_GAMMAS[1]:
-        return None
-    return _profile(1 / gamma) if 0.1 <= gamma <= 10 else None
 
 
 @lru_cache(8)
@@ -52,12 +60,3 @@ def _profile(exponent: float) -> bytes:
     import imagecodecs
 
     return imagecodecs.cms_profile("rgb", whitepoint=D65, primaries=SRGB_PRIMARIES, gamma=exponent)
-
-
-def _unpacked(kind: bytes, data: bytes, most: int) -> bytes:
-    after_name = data.partition(b"\0")[2]
-    # An iTXt has two flags, a language and a translated name before its text.
-    packed = after_name[2:].split(b"\0", 2)[-1] if kind == b"iTXt" else after_name[1:]
-    with suppress(zlib.error):
-        return zlib.decompressobj().decompress(packed, most)
-    return b""

@@ -13,7 +13,8 @@ import numpy as np
 from .._progress import Progress
 from .._validation import check_flag, check_n_jobs
 from ..descriptors import ImageTransformer
-from ..images import as_image_list, is_image_name
+from ..images import as_image_list, is_image_name, list_images
+from ._changes import is_up_to_date
 from ._errors import (
     DamagedDataError,
     EmptyIndexError,
@@ -37,12 +38,14 @@ from .searching.request import Request, check_where
 from .searching.search import Search
 from .searching.snapshot import Snapshot
 from .searching.tags import tag_picture, tag_stored, unlabelled
+from .storage import files
+from .storage import images as stored
 from .storage.arrays import COLOR, PATTERN
 from .storage.connection import IndexFile, transaction
 from .storage.database import WAIT_SECONDS, Database
 from .updating import by_id
 from .updating.folder import Update
-from .updating.unchanged import report_if_unchanged
+from .updating.report import report_of
 from .updating.writer import Writer
 
 T = TypeVar("T")
@@ -214,11 +217,9 @@ class ImageIndex:
                 return report
         except ReadOnlyError:
             if not (prune or reset_exclude or reset_table):
-                with suppress(EmptyIndexError):
-                    arguments = self._choice, self.exclude, self.n_jobs
-                    if found := report_if_unchanged(self._file, self._root, shown, *arguments):
-                        with self._file.opened() as db:
-                            return with_table_notes(found, db, shown, self._table(db), is_given)
+                with suppress(EmptyIndexError), self._file.opened() as db:
+                    if found := self._report_if_up_to_date(db, self._root, shown):
+                        return with_table_notes(found, db, shown, self._table(db), is_given)
             raise
 
     def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
@@ -506,6 +507,20 @@ class ImageIndex:
     def _all_attributes(self) -> Attributes:
         with self._ready() as (db, snapshot):
             return self._attributes(db, snapshot)
+
+    def _report_if_up_to_date(self, db: Database, folder: Path, shown: Path) -> UpdateReport | None:
+        with transaction(db):
+            entries, digests, records = files.entries(db), stored.digests(db), stored.records(db)
+            snapshot, remembered = self._current(db), db.get("exclude", [])
+        if snapshot.status.pending or len(records) != 1 or snapshot.recipe.is_outdated:
+            return None
+        if self._choice.name not in (None, snapshot.recipe.record.method):
+            return None
+        self._choice.check_same(snapshot.recipe.record, db.file, with_name=False)
+        listing = list_images(folder, [*remembered, *self.exclude])
+        if not is_up_to_date(folder, listing, entries, digests):
+            return None
+        return report_of(shown, listing, entries, entries, {}, {})
 
     def _path(self, name: str) -> Path | None:
         folder = self.folder

@@ -4,10 +4,10 @@ import os
 import re
 import zlib
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 
-from ..images import ImageError, Stamp, open_picture
+from ..images import Stamp
+from ._changes import is_unchanged
 from ._ownership import path_in
 from ._results import Item
 from .searching.listing import natural_order
@@ -68,7 +68,9 @@ class ItemLookup:
             items = self._items(db, rows)
         pairs = zip(items, rows, strict=True)
         return {
-            item.id: item for item, row in pairs if not item.path or _is_unchanged(item.path, row)
+            item.id: item
+            for item, row in pairs
+            if not item.path or is_unchanged(item.path, Stamp(*row[1:4]), row.digest)
         }
 
     def sketch(self, item: Item) -> bytes | None:
@@ -87,20 +89,3 @@ class ItemLookup:
             path = self.folder and path_in(self.folder, name, db.file)
             items.append(Item(name, path, key, row.n_bytes, found[1].size if found else None))
         return items
-
-
-def _is_unchanged(path: Path, row: files.Row) -> bool:
-    try:
-        stamp = Stamp.of(path.stat())
-        if not row.digest or stamp.size != row.n_bytes:
-            return stamp[:2] == (row.n_bytes, row.mtime_ns)
-        is_untouched = stamp == (row.n_bytes, row.mtime_ns, row.identity)
-        return is_untouched or _digest(path, stamp) == row.digest
-    except (OSError, ImageError):
-        return False
-
-
-@lru_cache(10_000)
-def _digest(path: Path, stamp: Stamp) -> bytes:
-    with open_picture(path) as picture:
-        return picture.digest

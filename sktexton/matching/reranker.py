@@ -116,6 +116,8 @@ class MatchReRanker(Ranker):
         """Store the output of a `MatchableEmbedding`, and find each image's keypoints."""
         check_integer(self.n_neighbors, "n_neighbors", 1)
         check_n_jobs(self.n_jobs)
+        if self.estimator is not None and not hasattr(self.estimator, "kneighbors"):
+            raise ValueError(f"estimator must have a kneighbors method; got {self.estimator!r}.")
         if not isinstance(X, Embedded):
             raise ValueError(
                 "MatchReRanker needs the images, so it must follow MatchableEmbedding."

@@ -1,6 +1,6 @@
 """Scores several methods on one labelled collection, query by query."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from ..retrieval import (
     ranker_and_queries,
 )
 from .ranking import normalized_ranks
-from .results import MEASURES, Evaluation
+from .results import Evaluation, measures_at
 
 
 class Split(NamedTuple):
@@ -41,7 +41,7 @@ def evaluate(
     X: Any,
     y: Any,
     *,
-    r: int | None = None,
+    r: int | Sequence[int] | None = None,
     cv: Any = None,
     groups: Any = None,
     drop_copies: bool = True,
@@ -60,8 +60,8 @@ def evaluate(
     X : list of images, or array-like of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
         A hit is right if it has the query's label. An image with no right hit to find is no query.
-    r : int, default=None
-        The scope of precision and recall. None is 12, or fewer if the classes are small.
+    r : int or list of int, default=None
+        The scope of precision and recall, or several. None is 12, or fewer for small classes.
     cv : int, splitter or iterable of splits, default=None
         Each training part is stored, and its test part queries it. None stores all the images and
         leaves each out in turn, which is refused for a method that learns from labels.
@@ -92,8 +92,11 @@ def evaluate(
     if not isinstance(methods, Mapping) or not methods:
         raise ValueError("methods must be a dict from names to estimators, and not be empty.")
     check_flag(drop_copies, "drop_copies")
-    for name, value in [("r", r), ("max_queries", max_queries)]:
-        check_integer(1 if value is None else value, name, 1)
+    check_integer(1 if max_queries is None else max_queries, "max_queries", 1)
+    is_list = isinstance(r, Iterable) and not isinstance(r, str)
+    scopes: list[Any] = list(r) if is_list else [1 if r is None else r]  # type: ignore[arg-type]
+    for scope in scopes or [r]:
+        check_integer(scope, "r", 1)
     X, y, rng = _as_rows(X), column_or_1d(y), check_random_state(random_state)
     check_consistent_length(X, y)
     if any(label is None or label != label for label in y.tolist()):
@@ -113,7 +116,10 @@ def evaluate(
     if not splits:
         raise ValueError("No query has a right hit to find: a class needs two different images.")
     all_answers = np.concatenate([split.n_answers for split in splits])
-    r = r or min(12, int(np.median(all_answers)))
+    scopes = (
+        [min(12, int(np.median(all_answers)))] if r is None else [*map(int, dict.fromkeys(scopes))]
+    )
+    r = scopes if is_list else scopes[0]
 
     rows, labels = [], y.tolist()
     for name, method in methods.items():
@@ -122,18 +128,27 @@ def evaluate(
                 method, inputs[name][0], y, stored, asked, is_held_out=cv is not None
             )
             for query, n, hits in zip(asked.tolist(), n_answers, rankings, strict=True):
-                scores = _scores(classes[hits] == classes[query], n, r, all_answers.max())
+                values = _scores(classes[hits] == classes[query], n, scopes, all_answers.max())
+                scores = dict(zip(measures_at(r), map(float, values), strict=True))
                 rows.append({"method": name, "query": query, "label": labels[query], **scores})
-    kind = "Leave-one-out" if cv is None else f"Held out, in {len(splits)} splits"
     learners = [str(name) for name, method in methods.items() if learns_from_labels(method)]
     protocol = (
-        f"{kind}: {len(all_answers)} queries among {len(kept)} images in "
-        f"{len(set(classes[kept]))} classes. A query does not count as its own hit. "
+        f"{_sizes(splits, classes, cv is not None)} A query does not count as its own hit. "
         + (f"Copies left out: {len(copies)}. " if drop_copies else "Copies count as hits. ")
         + "Labels are used only to score"
         + (f", but {', '.join(learners)} also used those of stored images." if learners else ".")
     )
     return Evaluation(rows, protocol, r, copies)
+
+
+def _sizes(splits: list[Split], classes: np.ndarray, is_held_out: bool) -> str:
+    n_queries, sizes = sum(len(s.queries) for s in splits), [len(s.stored) for s in splits]
+    n_classes = len(set(classes[np.concatenate([split.stored for split in splits])]))
+    if not is_held_out:
+        return f"Leave-one-out: {n_queries} queries among {sizes[0]} images in {n_classes} classes."
+    kind = f"Held out, in {len(splits)} splits" if splits[1:] else "Held out"
+    n_stored = f"{min(sizes)} to {max(sizes)}" if min(sizes) < max(sizes) else sizes[0]
+    return f"{kind}: {n_queries} queries against {n_stored} stored images in {n_classes} classes."
 
 
 def _splits(
@@ -210,12 +225,13 @@ def _rankings(
         yield stored[rank_without(ranker, queries[row : row + 1], len(stored), own)[1][0]]
 
 
-def _scores(is_right: np.ndarray, n_answers: int, r: int, most_answers: int) -> dict[str, float]:
-    n_found = is_right[:r].sum()
-    scores = (
-        n_found / r,
-        n_found / n_answers,
+def _scores(
+    is_right: np.ndarray, n_answers: int, scopes: list[int], most_answers: int
+) -> list[Any]:
+    n_found = np.array([is_right[:r].sum() for r in scopes])
+    return [
+        *n_found / scopes,
+        *n_found / n_answers,
         precision_sums(is_right[None])[0] / n_answers,
         normalized_ranks(is_right[None], np.array([n_answers]), most_answers)[0],
-    )
-    return dict(zip(MEASURES, map(float, scores), strict=True))
+    ]

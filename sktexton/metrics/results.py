@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-MEASURES = "precision", "recall", "average_precision", "nmrr"
 LATEX_SIGNS = {
     "\\": "backslash",
     "~": "asciitilde",
@@ -19,22 +18,35 @@ LATEX_SIGNS = {
 }
 
 
+def measures_at(r: int | list[int]) -> dict[str, str]:
+    """Return the name of each score in a row, with its heading in a table."""
+    named = {
+        name if isinstance(r, int) else f"{name}@{scope}": f"{name[0].upper()}@{scope}"
+        for name in ("precision", "recall")
+        for scope in ([r] if isinstance(r, int) else r)
+    }
+    return named | {"average_precision": "mAP", "nmrr": "ANMRR"}
+
+
 class Evaluation(list[dict[str, Any]]):
     """A list with a row for each method and query, which ``pandas.DataFrame`` takes as it is.
 
     A row has the ``method``, the ``query``'s position in ``X``, its ``label``, its ``precision``
     and ``recall`` at `r`, its ``average_precision``, and its ``nmrr``, whose mean is `anmrr`.
+    If `r` is a list, it has ``precision@5``, ``recall@5`` and so on instead of the first two.
 
     Attributes
     ----------
     protocol : str
         The sentences to print beside the figures.
-    r : int
+    r : int or list of int
     copies : list of int
         The positions that were left out as copies of others.
     """
 
-    def __init__(self, rows: Iterable[dict[str, Any]], protocol: str, r: int, copies: list[int]):
+    def __init__(
+        self, rows: Iterable[dict[str, Any]], protocol: str, r: int | list[int], copies: list[int]
+    ):
         super().__init__(rows)
         self.protocol, self.r, self.copies = protocol, r, copies
 
@@ -45,7 +57,7 @@ class Evaluation(list[dict[str, Any]]):
         """
         rows = []
         for method, table in self._by_query().items():
-            for measure, scores in zip(MEASURES, table.T, strict=True):
+            for measure, scores in zip(measures_at(self.r), table.T, strict=True):
                 mean, low, high = np.clip(_interval(scores, confidence), 0, 1).tolist()
                 rows.append(
                     {"method": method, "measure": measure, "mean": mean, "low": low, "high": high}
@@ -65,7 +77,7 @@ class Evaluation(list[dict[str, Any]]):
             )
         reference, rows = tables.pop(against), []
         for method, table in tables.items():
-            for measure, gains in zip(MEASURES, (table - reference).T, strict=True):
+            for measure, gains in zip(measures_at(self.r), (table - reference).T, strict=True):
                 mean, low, high = np.clip(_interval(gains, confidence), -1, 1).tolist()
                 figures = {"difference": mean, "low": low, "high": high, "p_value": _p_value(gains)}
                 rows.append({"method": method, "measure": measure, **figures})
@@ -76,18 +88,19 @@ class Evaluation(list[dict[str, Any]]):
 
         With `against`, precision and mAP are also given as differences from that method.
         """
-        headings = ["method", f"P@{self.r}", f"R@{self.r}", "mAP", "ANMRR"]
+        measures = measures_at(self.r)
+        headings, tested = ["method", *measures.values()], [m for m in measures if "precision" in m]
         rows = defaultdict(list)
         for row in self.summary():
             figures = (100 * row[name] for name in ("mean", "low", "high"))
             rows[row["method"]].append("{:.1f} ({:.1f}-{:.1f})".format(*figures))
         if against is not None:
             for row in self.compare(against):
-                if row["measure"] in ("precision", "average_precision"):
+                if row["measure"] in tested:
                     p = "p<0.001" if row["p_value"] < 0.001 else f"p={row['p_value']:.3f}"
                     rows[row["method"]].append(f"{100 * row['difference']:+.1f} ({p})")
-            headings += [f"{name} vs {against}" for name in (headings[1], "mAP")]
-            rows[against] += ["", ""]
+            headings += [f"{measures[name]} vs {against}" for name in tested]
+            rows[against] += [""] * len(tested)
         return [headings, *([str(method), *cells] for method, cells in rows.items())]
 
     def to_markdown(self, against: str | None = None) -> str:
@@ -123,9 +136,10 @@ class Evaluation(list[dict[str, Any]]):
 
     def _by_query(self) -> dict[str, np.ndarray]:
         """Return each method's scores, with a row for each query and a column for each measure."""
+        names = measures_at(self.r)
         scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
         for row in self:
-            scores[row["method"]][row["query"]].append([row[name] for name in MEASURES])
+            scores[row["method"]][row["query"]].append([row[name] for name in names])
         return {
             method: np.array([np.mean(by_query[query], axis=0) for query in sorted(by_query)])
             for method, by_query in scores.items()

@@ -1,4 +1,4 @@
-"""The JSON endpoints, and the pictures. docs/serving.md describes them."""
+"""The JSON endpoints, and the pictures. docs/application.md describes them."""
 
 import json
 from contextlib import suppress

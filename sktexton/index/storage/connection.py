@@ -8,8 +8,9 @@ import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .._errors import (
     EmptyIndexError,
@@ -20,6 +21,7 @@ from .._errors import (
     explain,
 )
 from .database import WAIT_SECONDS, Database
+from .forking import hold_back_forks, no_fork
 from .migrations import SCHEMAS, migrate
 from .schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_missing, statements_in
 
@@ -28,6 +30,7 @@ from .schema import APPLICATION_ID, FORMAT_VERSION, STATEMENTS, create_missing, 
 _turns: dict[Path, threading.RLock] = defaultdict(threading.RLock)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_turns.clear)
+hold_back_forks()  # The imports above have registered that of Numba's compiler.
 
 
 class _Copy:
@@ -84,7 +87,7 @@ class IndexFile:
     @contextmanager
     def mending(self) -> Iterator[Database]:
         """Write to the file, or failing that to a temporary copy, which is then read instead."""
-        with _turns[self.path]:
+        with no_fork(), _turns[self.path]:
             copy = None
             try:
                 with self.writing() as db:
@@ -108,7 +111,7 @@ def _state(file: Path) -> tuple[int, int]:
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
     """See one state of the file throughout. No writer can commit meanwhile, so be brief."""
-    with _turns[db.file]:
+    with no_fork(), _turns[db.file]:
         db.execute("BEGIN")
         try:
             yield
@@ -118,7 +121,7 @@ def transaction(db: Database) -> Iterator[None]:
 
 @contextmanager
 def _writing(path: Path, name: Path, patience: float) -> Iterator[Database]:
-    with _connected(path, name) as db:
+    with no_fork(), _connected(path, name) as db:
         db.claim(patience)
         version = _version(db)
         if version == 0:
@@ -136,12 +139,15 @@ def _connected(path: Path, name: Path) -> Iterator[Database]:
     # A plain path, since SQLite refuses the URI of a Windows share. It opens the file for writing
     # where it may, which lets a reader roll back a killed writer's journal.
     try:
-        connection = sqlite3.connect(
-            path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        with closing(connection):
+        with no_fork():
+            options: Any = {"isolation_level": None, "check_same_thread": False}
+            connection = sqlite3.connect(path, timeout=WAIT_SECONDS, **options)
+        try:
             connection.execute("PRAGMA trusted_schema = OFF")
             yield Database(connection, name)
+        finally:
+            with no_fork():
+                connection.close()
     except sqlite3.Error as error:
         raise explain(error, name) from error
 

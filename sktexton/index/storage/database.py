@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import DamagedDataError, busy, damaged
+from .forking import let_a_fork_pass
 
 WAIT_SECONDS = 60  # For another process's commit or read, not for its whole update.
 PARSING_ERRORS = ValueError, TypeError, LookupError, EOFError, AttributeError, zlib.error
@@ -61,6 +62,7 @@ class Database:
         self.execute("COMMIT")
         self._n_committed = self.connection.total_changes
         if stay:
+            let_a_fork_pass()
             self.claim(self._patience)
 
     def get(self, name: str, default: Any = None) -> Any:

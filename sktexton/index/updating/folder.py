@@ -19,7 +19,7 @@ from ..storage.database import Database
 from ..storage.files import Entry, State
 from .plan import files_to_read, is_excluded, out_of_reach, possible_twins
 from .reading import Reading, Task, digests_of, read_all
-from .report import report
+from .report import report_of
 from .writer import Writer
 
 CHUNK_SIZE = 8  # Few enough that even camera photos are being kept within a second or two.
@@ -81,7 +81,7 @@ class Update:
         self.db.commit()
 
     def report(self, shown: Path) -> UpdateReport:
-        return report(shown, self.listing, self.before, self.entries, self.lost, self.failures)
+        return report_of(shown, self.listing, self.before, self.entries, self.lost, self.failures)
 
     def _recipe(self, choice: Choice) -> Recipe:
         records = list(images.records(self.db).values())

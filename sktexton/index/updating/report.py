@@ -9,7 +9,7 @@ from .._results import Note, Skipped, UpdateReport
 from ..storage.files import Entry, State
 
 
-def report(
+def report_of(
     folder: Path,
     listing: Listing,
     old: Mapping[str, Entry],
