@@ -10,6 +10,7 @@ import urllib.request
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -109,6 +110,9 @@ def test_every_page_of_a_store(store):
     client = client_of(store)
     key = client.get("/api/images/suit").json["key"]
     assert max(Image.open(io.BytesIO(client.get(f"/api/pictures/{key}").data)).size) > 100
+    store.add([np.pad(data.cat(), [(0, 0), (451, 0), (0, 0)])], ["cat"])  # Its border is not kept.
+    shown = client.get(f"/api/pictures/{client.get('/api/images/cat').json['key']}").data
+    assert np.divide(*Image.open(io.BytesIO(shown)).size) == pytest.approx(902 / 300, rel=0.05)
     page = client.get(f"/search?q={key}").text
     assert ("cup" in page, "No match" in page) == (True, False)  # It has no pixels to match.
     for kind in ("duplicates", "groups"):

@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from PIL import Image
+
 from ..images import Stamp
 from ._changes import is_unchanged
 from ._ownership import path_in
@@ -73,11 +75,11 @@ class ItemLookup:
             if not item.path or is_unchanged(item.path, Stamp(*row[1:4]), row.digest)
         }
 
-    def sketch(self, item: Item) -> bytes | None:
-        """Return the small JPEG that is kept of an image. It is all that a store can show."""
+    def sketch(self, item: Item) -> Image.Image | None:
+        """Return the small picture that is kept of an image. It is all that a store can show."""
         with self._file.reading() as db:
             found = features.intact(db, files.image_named(db, item.id) or 0)
-        return found[0].packed_sketch if found else None
+        return found[0].sketch_with_borders() if found else None
 
     def _items(self, db: Database, rows: list[files.Row]) -> list[Item]:
         items = []

@@ -97,6 +97,15 @@ class Features:
     def sketch(self) -> Image.Image:
         return Image.open(io.BytesIO(self.packed_sketch), formats=["JPEG"]).convert("RGB")
 
+    def sketch_with_borders(self) -> Image.Image:
+        """Return the sketch in its place in the whole image, on the colour of its own corner."""
+        (left, top, right, _), sketch = self.extent.box, self.sketch
+        zoom = sketch.width / (right - left)
+        width, height = (max(round(zoom * side), 1) for side in self.extent.size)
+        whole = Image.new("RGB", (width, height), sketch.getpixel((0, 0)))
+        whole.paste(sketch, (round(zoom * left), round(zoom * top)))
+        return whole
+
     def to_bytes(self) -> bytes:
         header = np.array((*self.extent, len(self.points)), HEADER)
         return header.tobytes() + self.points.tobytes() + self.packed_sketch
