@@ -305,3 +305,44 @@ def test_queries_are_right_for_their_name_or_their_class(tmp_path, stored, asked
     assert "stranger.png: no stored picture" in result.stderr
     whole = CliRunner().invoke(main, ["evaluate", str(tmp_path), "--method", "mth"])
     assert "look like the parts of a split (Query, Reference)" in whole.stderr
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked", "table", "expected"),
+    [
+        (
+            "{kind}/{i}.png",
+            "{Kind}/{i}.png",
+            None,
+            "4 queries against 4 stored images in 2 classes",
+        ),
+        ("{kind}/{i}.png", "{i}.png", None, "2 stored pictures are named '0'"),
+        ("s{n}.png", "q{n}.png", "s{n}.png,{kind}\nq{n}.png,{kind}", "4 queries against 4"),
+        ("{n}.png", "{kind}/{n}.png", "{n}.png,{kind}", "4 queries against 4"),
+        (
+            "{n}.png",
+            "{n}.png",
+            "seg_train/{n}.png,{kind}\nseg_test/{n}.png,{kind}",
+            "4 queries against",
+        ),
+        ("{n}.png", "{n}.png", "{n}.png,{kind}", "Error"),
+    ],
+)
+def test_a_number_in_a_name_is_no_class(tmp_path, samples, stored, asked, table, expected):
+    rows = ["file,label"]
+    for n, (kind, i) in enumerate([("brick", 0), ("brick", 1), ("grass", 0), ("grass", 1)]):
+        names = {"kind": kind, "Kind": kind.title(), "i": i, "n": n}
+        for step, path in enumerate([f"seg_train/{stored}", f"seg_test/{asked}"]):
+            (file := tmp_path / path.format(**names)).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(samples[0][32 * (n // 2) + 2 * i + step]).save(file)
+        rows.append((table or "").format(**names))
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    options = [
+        "--queries",
+        tmp_path / "seg_test",
+        *["--labels", tmp_path / "labels.csv"] * bool(table),
+    ]
+    command = ["evaluate", "--method", "mth"]
+    result = CliRunner().invoke(main, [*command, *map(str, [tmp_path / "seg_train", *options])])
+    assert expected in result.output
+    assert "parts of a split" in CliRunner().invoke(main, [*command, str(tmp_path)]).stderr

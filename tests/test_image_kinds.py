@@ -424,3 +424,19 @@ def test_a_long_text_is_not_echoed(text, tmp_path):
         assert len(str(raised.value)) < 300
     for command in ("search", "tag"):
         assert len(CliRunner().invoke(main, [command, str(tmp_path), text]).stderr) < 300
+
+
+@pytest.mark.parametrize("depth", [1, 4, 10, 12, 14])
+def test_a_dark_jpeg_xl_is_read_at_its_depth(depth):
+    values = np.rint(GREY / 255 * (2**depth - 1) / (4 if depth > 8 else 1))
+    values = values.astype("u2" if depth > 8 else "u1")
+    contents = imagecodecs.jpegxl_encode(values, bitspersample=depth, lossless=True)
+    assert_reads_as(contents, values * (255 / (2**depth - 1)), most=1)
+
+
+def test_a_jpeg_xl_may_have_transparency_so_it_makes_no_other_file_spare(tmp_path):
+    clear = imagecodecs.jpegxl_encode(np.dstack([RGB, GREY]), lossless=True)
+    (tmp_path / "a.jxl").write_bytes(clear)
+    Image.fromarray(read_image(clear)).save(tmp_path / "b.png")
+    (index := ImageIndex(tmp_path)).update()
+    assert (index.duplicates(), len(index.duplicates(similar=True))) == ([], 1)

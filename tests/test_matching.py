@@ -286,3 +286,8 @@ def test_a_match_tells_the_turn_and_a_mark_does_not_change_it(index, photos, deg
     [match] = index.search([turned], 1)
     after = distances(turned, unlike=[match])
     assert after == pytest.approx({name: distances(turned)[name] for name in after}, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(30_000, 5), (4, 40_000), (9, 90_000)])
+def test_a_thin_strip_can_be_turned(index, shape, rng):
+    assert not index.search([rng.integers(256, size=shape, dtype="u1")])[0].match

@@ -89,6 +89,7 @@ def test_a_bad_write_changes_nothing(store):
         *(form(data.cat(), attributes=text) for text in ("{", "[1]", "null", '{"a": [1]}')),
     ]:
         assert client.put("/api/images/cup", data=fields).status_code == 400
+    assert client.put("/api/images/%ff", data=form(data.cat())).status_code == 400
     assert (store.search([data.coffee()])[0].id, store.attributes(["cup"])) == (
         "cup",
         [{"price": 2}],

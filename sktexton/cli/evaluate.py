@@ -1,5 +1,6 @@
 """Compares the methods on a folder whose images have labels."""
 
+import re
 import sys
 import zipfile
 from collections import Counter
@@ -17,9 +18,14 @@ from ..metrics import Evaluation, evaluate
 from ..pipelines import METHODS, WITHOUT_DOWNLOAD, make_retrieval_pipeline, working_area
 from ..reports import printable
 from . import terminal
-from .labelling import SPLIT_NAME, Labelling
+from .labelling import Labelling
 
 MAX_QUERIES = 1000  # Each query ranks the whole folder, so all of them would take quadratic time.
+SPLIT_NAME = re.compile(
+    r"(.*[\W_])?((train|test)(ing)?|val(id|idation)?|quer(y|ies)|ref(erence)?s?|gallery|stored)"
+    r"(set)?([\W_\d].*)?",
+    re.IGNORECASE,
+)
 MEANS = {"average_precision": "mean_average_precision", "nmrr": "anmrr"}
 
 

@@ -36,7 +36,7 @@ class Version:
     ----------
     extras : all that it is known to hold besides its picture.
     is_plain : whether that is all, and the picture is a single one of 8 bits.
-    is_still : whether it is no animation, and has no further pages.
+    is_still : whether it is known to be no animation, and to have no further pages.
     profile : its colour profile, unless that is sRGB.
     codec : "JPEG" or "WEBP" if it is a lossy file of one of those.
     """
@@ -55,7 +55,9 @@ class Version:
             self.has_alpha = source.has_transparency_data
             self.is_plain = source.mode in ("L", "RGB") and not (source.format or source.info)
         else:
-            # Pillow raises many types on what only another of the readers can open.
+            # Pillow raises many types on what only another of the readers can open. That may have
+            # frames or transparency, for all that is known here.
+            self.is_still = False
             with self._open() as file, suppress(Exception):
                 self._read_header(file)
 

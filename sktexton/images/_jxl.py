@@ -1,8 +1,9 @@
-"""JPEG XL, which imagecodecs decodes. It cannot tell a size without that, so this reads it."""
+"""JPEG XL, which imagecodecs decodes. It tells no size or depth, so this reads those."""
 
 import math
 from typing import IO
 
+import numpy as np
 from PIL import Image
 
 from ._color import from_samples, split_alpha
@@ -17,7 +18,7 @@ class JxlFile:
     shrinks = (1,)
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.size = file, _upright_size(_header(file))
+        self._file, (self.size, self._depth) = file, _size_and_depth(_header(file))
         check_area(*self.size)
 
     def weight(self, shrink: int) -> int:
@@ -27,7 +28,10 @@ class JxlFile:
         import imagecodecs
 
         self._file.seek(0)
-        return from_samples(*split_alpha(imagecodecs.jpegxl_decode(self._file.read(), index=0)))
+        samples = imagecodecs.jpegxl_decode(self._file.read(), index=0)
+        if self._depth and self._depth < 8:
+            samples = samples.astype(np.uint16)  # Bytes would be taken to use all their bits.
+        return from_samples(*split_alpha(samples), depth=self._depth)
 
 
 def _header(file: IO[bytes]) -> bytes:
@@ -45,7 +49,8 @@ def _header(file: IO[bytes]) -> bytes:
     return box[len(CODESTREAM) :]
 
 
-def _upright_size(header: bytes) -> tuple[int, int]:
+def _size_and_depth(header: bytes) -> tuple[tuple[int, int], int | None]:
+    """Return the upright size, and the bits of whole values unless other fields come first."""
     bits = int.from_bytes(header, "little")
 
     def take(n_bits: int) -> int:
@@ -59,5 +64,10 @@ def _upright_size(header: bytes) -> tuple[int, int]:
     is_small = take(1)
     height, ratio = side(), take(3)
     width = height * RATIOS[ratio - 1][0] // RATIOS[ratio - 1][1] if ratio else side()
-    has_orientation = not take(1) and take(1)
-    return (height, width) if has_orientation and take(3) >= 4 else (width, height)
+    if take(1):  # All else is as by default.
+        return (width, height), 8
+    has_more = take(1)
+    size = (height, width) if has_more and take(3) >= 4 else (width, height)
+    if (has_more and take(3)) or take(1):  # It has a preview or frames, or it has floats.
+        return size, None
+    return size, (8, 10, 12, 0)[take(2)] or take(6) + 1

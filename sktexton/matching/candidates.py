@@ -67,10 +67,8 @@ class Candidates:
 
     def verify(self, alike: list[int], n_hits: int) -> None:
         """Check some look-alikes, and the images that the query's own keypoints vote for."""
-        self._alike, self._views = (
-            alike,
-            self._map(self.query.tilted_keypoints, range(N_DIRECTIONS)),
-        )
+        self._alike = alike
+        self._views = self._map(self.query.tilted_keypoints, range(N_DIRECTIONS))  # If need be.
         points, left_out = self.query.keypoints, self._scope.left_out
         self._votes = votes = self._stored.inverted.vote(points, left_out)
         mirrored = self._stored.inverted.vote(points.mirrored, left_out, is_mirrored=True)

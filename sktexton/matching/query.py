@@ -7,6 +7,7 @@ from PIL import Image
 
 from .._kernels.warping import warp_plane
 from .._threads import cached_property
+from ..descriptors.embedding import MIN_SIDE
 from ..images import Picture, turned
 from .features import MAX_ZOOM, WorkingCopy
 from .keypoints import Keypoints
@@ -31,7 +32,8 @@ class MatchQuery:
         self.to_whole = np.eye(3) if to_whole is None else to_whole
         self.working = WorkingCopy(picture)
         self.extent, self.digest = self.working.extent, picture.digest
-        self._turned = {0: picture.reduced(LOOK_AREA)}
+        least = MIN_SIDE**2 * max(picture.size) / min(picture.size)  # That a thin strip must keep.
+        self._turned = {0: picture.reduced(max(LOOK_AREA, least))}
         self._in_color: dict[float, Image.Image] = {}
 
     @cached_property
@@ -62,9 +64,8 @@ class MatchQuery:
     def _for_oblique_turns(self) -> np.ndarray:
         image = Image.fromarray(self._turned[0])
         zoom = min(math.sqrt(LOOK_AREA / (image.width * image.height)), 1)
-        return np.asarray(
-            image.resize((math.ceil(zoom * image.width), math.ceil(zoom * image.height)))
-        )
+        width, height = (max(math.ceil(zoom * side), MIN_SIDE) for side in image.size)
+        return np.asarray(image.resize((width, height)))
 
     @cached_property
     def _enlarged(self) -> np.ndarray:

@@ -87,6 +87,8 @@ def image(name: str) -> Any:
 @api.put("/images/<path:name>")
 def put_image(name: str) -> Any:
     store, photo = _writable_store(), upload_asked()
+    if "\N{REPLACEMENT CHARACTER}" in name:  # Two ids would become one.
+        abort(400, "The id must be in UTF-8.")
     if unknown := (request.form.keys() | request.files.keys()) - {"image", "attributes"}:
         abort(400, f"Send {min(unknown)!r} within the field 'attributes', a JSON object.")
     file = request.files.get("attributes")

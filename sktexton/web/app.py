@@ -110,7 +110,8 @@ def _explain(error: Exception) -> Any:
         message, code = error.description, error.code
         headers = [each for each in error.get_headers() if each[0] != "Content-Type"]
     elif isinstance(error, EmptyIndexError):
-        message, code = "No picture can be searched yet. Files tells if any are on the way.", 409
+        is_gone, code = collection().is_gone, 409
+        message = "The folder is no longer there." if is_gone else "No picture can be searched yet."
     elif isinstance(error, OSError) and error.filename:
         cause = f"Cannot read {error.filename}: {error.strerror}"
         message, code = f"{cause}. Look for changes, under Files.", 404

@@ -57,6 +57,10 @@ class Collection:
         self._first_progress: tuple[float, int] | None = None  # A time, and the files then unread.
         self.status()  # An index that is damaged, or another folder's, is an error now.
 
+    @property
+    def is_gone(self) -> bool:
+        return self.folder is not None and not self.folder.is_dir()
+
     def status(self) -> Status:
         with suppress(EmptyIndexError):
             return self.index.status()
@@ -137,7 +141,7 @@ class Collection:
 
     def _sources(self) -> list[Any]:
         """Return what changes when the table is saved, or the folder goes or returns."""
-        times: list[Any] = [self.folder and self.folder.is_dir()]
+        times: list[Any] = [self.is_gone]
         if isinstance(self.index.table, Path):
             with suppress(OSError):
                 times.append(self.index.table.stat().st_mtime_ns)

@@ -54,7 +54,7 @@ def surroundings() -> dict[str, Any]:
 
 @views.get("/")
 def browse() -> str:
-    if _is_folder_gone() or not collection().status().searchable:
+    if collection().is_gone or not collection().status().searchable:
         return _render("waiting.html")
     columns, stale = _columns()
     try:
@@ -78,7 +78,7 @@ def browse() -> str:
 
 @views.get("/search")
 def search() -> str:
-    if _is_folder_gone():
+    if collection().is_gone:
         return _render("waiting.html")
     columns, stale = _columns()
     # Labels re-rank by look alone. The choice is kept for the next search without words.
@@ -125,7 +125,7 @@ def search() -> str:
 
 @views.get("/<any(duplicates, similar, groups):kind>")
 def grouping(kind: str) -> str:
-    if _is_folder_gone():
+    if collection().is_gone:
         return _render("waiting.html")
     try:
         job, sets = collection().grouping(kind)
@@ -169,6 +169,8 @@ def group(kind: str, key: str) -> str:
 
 @views.get("/files")
 def files() -> str:
+    if collection().is_gone:
+        return _render("waiting.html")
     report = None if g.is_updating else g.update.result
     rows = []
     if report:
@@ -190,11 +192,6 @@ def _advice_on_words() -> str:
     except ValueError as error:
         return str(error)
     return ""
-
-
-def _is_folder_gone() -> bool:
-    folder = collection().folder
-    return folder is not None and not folder.is_dir()
 
 
 def _columns() -> tuple[dict[str, list[Any]], dict[str, str]]:

@@ -4,7 +4,7 @@ import { $, $$, morph, say } from "./dom.js";
 export const ROOT = new URL("..", import.meta.url).pathname.slice(0, -1); // Any path prefix.
 export const STOPPED = "The server does not answer. If it was started again, open its new link.";
 const TOKEN = `token${ROOT}`;
-const SLOW = "Searching… The very first search also compiles, for up to a minute.";
+const SLOW = "Searching… The first time, this can take up to a minute.";
 const POLL_MILLISECONDS = 800;
 const address = () => location.pathname + location.search;
 let shown = address(); // The address that the view was drawn for.
