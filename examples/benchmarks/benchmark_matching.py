@@ -12,6 +12,7 @@ import argparse
 import json
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -196,11 +197,18 @@ def show(task, rows, unit):
     print(f"| {task} | {len(rows)} | {shares} | {brier:.3f} | {cost} |", flush=True)
 
 
-def show_sift(task, unit):
-    sift, start = Sift(task.stored, n_checked=len(task.stored)), time.process_time()
-    is_first = [sift.first(open_rgb(image)) in right for image, right, _ in task.queries if right]
-    seconds = (time.process_time() - start) / len(is_first)
-    cost = f"{1000 * seconds:.0f} ms, {seconds / unit:.0f} decodes"
+def show_sift(task, ours):
+    """The two take turns on each query, so that a slow spell of the machine hits both."""
+    sift, is_first, seconds = Sift(task.stored, n_checked=len(task.stored)), [], np.zeros(2)
+    for image, right, _ in task.queries:
+        times = [time.process_time()]
+        first = sift.first(open_rgb(image))
+        is_first += [first in right] if right else []
+        times.append(time.process_time())
+        ours.first(image)
+        seconds += np.diff([*times, time.process_time()])
+    theirs, own = seconds / len(task.queries)
+    cost = f"{1000 * theirs:.0f} ms; ours {1000 * own:.0f} ms, {own / theirs:.2f} of it"
     print(f"| The same by SIFT | | {100 * np.mean(is_first):.1f} | | | | | | {cost} |", flush=True)
 
 
@@ -212,10 +220,10 @@ def things(folder):
     for kind in THINGS:
         without(kind)
         task = one_thing(folder, kind)
-        parts.append(answers(Ours(task.stored), task.queries))
+        parts.append(answers(ours := Ours(task.stored), task.queries))
         show(kind, parts[-1], unit)
         if not WEIGHTS:
-            show_sift(task, unit)
+            show_sift(task, ours)
     show("All the things", rows := np.vstack(parts), unit)
     rows = rows[~np.isnan(rows[:, 5])]
     draw_reliability(rows[:, 0] == 1, rows[:, 5])
@@ -267,7 +275,7 @@ def catalogue(folder):
         ("Catalogue, tuned on", shop.photos(shop.cartons[::2])),
     ]:
         show(name, answers(ours, (task := products(shop.catalogue, photos)).queries), unit)
-        show_sift(task, unit)
+        show_sift(task, ours)
     stored, queries, _ = products(shop.catalogue[::2], shop.photos(shop.unstocked))
     show("Absent cartons", answers(Ours(stored), queries), unit)
 
@@ -324,25 +332,29 @@ def families(folder):
         )
 
 
+def search_all(index, queries):
+    for query in queries:
+        index.search([query])
+
+
 @threadpool_limits.wrap(1)
 def cost(folder):
     """Time a query that is sure at once, and one that is not, among all of Corel-10k."""
     paths, rng = load_corel(folder / "corel10k").data, np.random.default_rng(0)
     shop, wang = Grocery(folder), load_wang(folder / "wang").data[::50]
-    engine = Ours([*paths, *wang])
+    engine = Ours([*paths, *wang], n_jobs=-1)
+    engine.index = ImageIndex(None, engine.index.index_file, n_jobs=1)
     kinds = {
         "A phone photo of a stored Wang picture": [phone(open_rgb(path), rng) for path in wang],
         "A real photo of an absent carton": shop.photos(shop.cartons)[::40],
     }
     for name, queries in kinds.items():
-        seconds = race(lambda queries=queries: list(map(engine.first, queries)), rounds=3)[0] / len(
-            queries
-        )
-        print(f"{name}: {1000 * seconds:.0f} ms, {seconds / decode_seconds(folder):.0f} decodes")
+        jobs = partial(search_all, engine.index, queries), partial(decode_all, 25 * list(wang))
+        ours, unit = race(*jobs, rounds=5) / (len(queries), 25 * len(wang))
+        print(f"{name}: {1000 * ours:.0f} ms, {ours / unit:.0f} decodes")
     both = ImageIndex(None, engine.index.index_file, n_jobs=2)
     one, two = race(
-        *(lambda each=each: [each.search([q]) for q in queries] for each in (engine.index, both)),
-        rounds=3,
+        *(partial(search_all, each, queries) for each in (engine.index, both)), rounds=5
     )
     print(f"The same on two cores: {one / two:.2f} times as fast")
 

@@ -19,7 +19,7 @@ from .scope import Scope
 
 # These trade time for recall, and were tuned on half of the Grocery Store cartons.
 N_VOTED = 8  # So many of the most voted images are aligned with the query,
-N_VOTED_WITH_TILTS = 16  # and so many when its tilted views are used too.
+N_VOTED_WITH_TILTS = 28  # and so many when its tilted views are used too.
 N_UNFILTERED = 3  # Of those, so many need not pass a filter.
 N_COMPARED = 8  # The best of those are also compared as pictures,
 MIN_CONSENSUS = 2.5  # if their consensus is this large,
