@@ -2,6 +2,7 @@
 
 import io
 import json
+import multiprocessing
 import os
 import re
 import threading
@@ -16,6 +17,7 @@ from click.testing import CliRunner
 from PIL import Image
 from serving import app_of, serving, wait_for
 from skimage import data
+from werkzeug.exceptions import ServiceUnavailable
 
 from sktexton import ImageIndex
 from sktexton.cli import main
@@ -198,7 +200,8 @@ def test_workers_share_uploads_in_private_and_not_for_long(store):
 
 def test_past_the_queue_a_search_is_refused_while_the_others_wait(store, monkeypatch):
     monkeypatch.setattr(turns, "MAX_WAITING", 2)
-    (served := Collection(store)).turns, statuses = turns.Turns(1), []
+    served, statuses = Collection(store), []
+    served.turns = turns.Turns(served.index, 1)
     app = app_of(served)
 
     def ask():
@@ -214,6 +217,19 @@ def test_past_the_queue_a_search_is_refused_while_the_others_wait(store, monkeyp
         wait_for(lambda: statuses)
     [thread.join() for thread in threads]
     assert statuses == [(503, "2"), *[(200, None)] * 3]
+
+
+def test_a_worker_process_answers_as_the_index_does_and_is_replaced_if_killed(store):
+    others, pool = set(multiprocessing.active_children()), turns.Turns(store, 0, 1)
+    query = [jpeg(data.coffee()[50:])]
+    assert pool.run("search", query) == store.search(query)
+    with pytest.raises(ValueError, match="not an image"):
+        pool.run("search", [b"notes"])
+    [worker] = set(multiprocessing.active_children()) - others
+    worker.kill()
+    with pytest.raises(ServiceUnavailable):
+        pool.run("search", query)
+    assert pool.run("remove", ["cup"]) == 1
 
 
 @pytest.mark.parametrize(

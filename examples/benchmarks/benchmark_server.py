@@ -44,7 +44,10 @@ def ask(address, method, path, photo=None):
 
 
 def megabytes(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+    """Return the memory of a process and its children."""
+    own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return own + sum(megabytes(child) for each in lists for child in each.read_text().split())
 
 
 def load(address, pid, photos, n_searches, n_clients):
@@ -54,7 +57,7 @@ def load(address, pid, photos, n_searches, n_clients):
         if number % WRITE_EVERY == 0:
             replies.append(ask(address, "PUT", f"/api/images/new{number}", photo))
             replies.append(ask(address, "DELETE", f"/api/images/new{number}"))
-        return replies, megabytes(pid)
+        return replies, megabytes(pid) if number % 10 == 0 else 0
 
     start = time.perf_counter()
     with ThreadPoolExecutor(n_clients) as clients:
@@ -81,8 +84,8 @@ def main(folder, n_searches, scratch):
             address = urlsplit(server.stdout.readline().decode().split()[-1]).netloc
             for path in shop.catalogue:
                 assert ask(address, "PUT", f"/api/images/{path.stem}", path)[0] == 201
-            for photo in photos[:10]:  # Load the compiled loops.
-                ask(address, "POST", "/api/search", photo)
+            with ThreadPoolExecutor(N_CLIENTS) as clients:  # Start each worker.
+                list(clients.map(lambda p: ask(address, "POST", "/api/search", p), photos[:40]))
             one = load(address, server.pid, photos, len(photos), 1)
             many = load(address, server.pid, photos, n_searches, N_CLIENTS)
             with ThreadPoolExecutor(N_AT_ONCE) as clients:

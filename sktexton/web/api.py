@@ -9,7 +9,7 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 from werkzeug.exceptions import MethodNotAllowed
 
-from ..index import DuplicateSet, EmptyIndexError, ImageIndex, Item
+from ..index import DuplicateSet, EmptyIndexError, Item
 from ..reports import hit_as_json, set_as_json, sets_as_csv, tag_as_json
 from .arguments import GROUPS_A_PAGE, Page, pictures_asked, upload_asked, wants_csv
 from .collection import collection
@@ -86,7 +86,8 @@ def image(name: str) -> Any:
 
 @api.put("/images/<path:name>")
 def put_image(name: str) -> Any:
-    store, photo = _writable_store(), upload_asked()
+    _check_writable()
+    photo = upload_asked()
     if "\N{REPLACEMENT CHARACTER}" in name:  # Two ids would become one.
         abort(400, "The id must be in UTF-8.")
     if unknown := (request.form.keys() | request.files.keys()) - {"image", "attributes"}:
@@ -98,13 +99,14 @@ def put_image(name: str) -> Any:
     except (TypeError, ValueError, RecursionError):
         abort(400, 'attributes must be a JSON object, such as {"price": 12.5}.')
     is_new = _named(name) is None
-    collection().turns.run(store.add, [photo.contents], [name], rows)
+    collection().turns.run("add", [photo.contents], [name], rows)
     return {"id": name}, 201 if is_new else 200
 
 
 @api.delete("/images/<path:name>")
 def delete_image(name: str) -> Any:
-    n_removed = collection().turns.run(_writable_store().remove, [name])
+    _check_writable()
+    n_removed = collection().turns.run("remove", [name])
     return {"id": name} if n_removed else abort(404, "There is no image with that id.")
 
 
@@ -138,12 +140,11 @@ def _named(name: str) -> Item | None:
     return None
 
 
-def _writable_store() -> ImageIndex:
+def _check_writable() -> None:
     if collection().folder is not None:
         raise MethodNotAllowed(["GET"], "A folder is never written to.")
     if not collection().writable:
         raise MethodNotAllowed(["GET"], "This store is read-only. Serve it with --writable.")
-    return collection().index
 
 
 def _as_told(found: DuplicateSet) -> DuplicateSet:

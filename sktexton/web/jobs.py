@@ -67,10 +67,14 @@ class _CompileListener(event.Listener):
         pass
 
 
-def _run(work: Callable[[], Any], messages: Connection) -> None:
+def prepare_process() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops this.
     warnings.simplefilter("ignore", PartialIndexWarning)  # The page says so.
     silence_decoders()
+
+
+def _run(work: Callable[[], Any], messages: Connection) -> None:
+    prepare_process()
     try:
         with event.install_listener("numba:compile", _CompileListener(messages)):
             outcome = RESULT, work()

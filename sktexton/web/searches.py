@@ -61,7 +61,7 @@ class Search:
         if served.folder is None and not served.status().searchable:
             return Answer([])
         unlike = list(self.unliked.values())
-        hits = served.turns.run(served.index.search, like, n_asked, unlike=unlike, **self.options)
+        hits = served.turns.run("search", like, n_asked, unlike=unlike, **self.options)
         items = served.lookup.unchanged(hit.id for hit in hits) if hits else {}
         kept = [hit for hit in hits if hit.id in items]
         found = [
@@ -98,7 +98,7 @@ class Search:
 
 def tag_asked(column: str) -> Tag:
     source, box = source_of(_query_asked()), _box_asked()
-    return collection().turns.run(collection().index.tag, [source], column, box=box)[0]
+    return collection().turns.run("tag", [source], column, box=box)[0]
 
 
 def _query_asked() -> Item | Upload:

@@ -11,13 +11,17 @@ from contextlib import closing, suppress
 from urllib.parse import quote
 
 import waitress
+from joblib import cpu_count
 
 from ..index import ImageIndex
+from ..pipelines import WITHOUT_DOWNLOAD
 from .address import Address, check_token
 from .app import MAX_REQUEST_BYTES, build_app
 from .collection import Collection
+from .turns import Turns
 
 N_SPARE_THREADS = 8  # For a browser's six thumbnails at once, and to refuse when the queue is full.
+MAX_PROCESSES = 3  # Each has the index in memory.
 MAX_CONNECTIONS = 400  # Waitress watches them with select, which on Windows takes 512.
 
 
@@ -39,6 +43,10 @@ def serve(
         _listen(address.host, port) as listener,
         closing(Collection(index, not address.is_private, writable)) as served,
     ):
+        # One person's clicks need no second process, and a network would be loaded in each.
+        is_for_many = served.is_shared or served.folder is None
+        if is_for_many and served.status().method in (None, *WITHOUT_DOWNLOAD):
+            served.turns = Turns(served.index, 1, min(cpu_count() - 1, MAX_PROCESSES))
         app = build_app(served, token, address)
         if served.folder:
             served.start_update()
