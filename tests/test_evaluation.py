@@ -302,7 +302,8 @@ def test_queries_are_right_for_their_name_or_their_class(tmp_path, stored, asked
         "embedding+match",
         1,
     )
-    assert "stranger.png: no stored picture" in result.stderr
+    [note] = result.stderr.splitlines()
+    assert "stranger.png: no stored picture" in note
     whole = CliRunner().invoke(main, ["evaluate", str(tmp_path), "--method", "mth"])
     assert "look like the parts of a split (Query, Reference)" in whole.stderr
 

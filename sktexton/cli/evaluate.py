@@ -93,13 +93,14 @@ def _check_classes(folder: Path, sizes: Counter[str], has_queries: bool) -> None
         raise ValueError(
             f"{str(folder)!r} needs images of two classes: two subfolders, or --labels FILE.csv."
         )
+    if has_queries:
+        return
     if 2 * len(parts := list(filter(SPLIT_NAME.fullmatch, sizes))) >= len(sizes):
         terminal.note(
             f"The classes look like the parts of a split ({', '.join(parts)}), and then these "
             "figures mean nothing. Give the stored part as FOLDER, and the other as --queries."
         )
-    lone = [repr(label) for label, size in sizes.items() if size == 1]  # Perhaps misspelt.
-    if lone and not has_queries:
+    if lone := [repr(label) for label, size in sizes.items() if size == 1]:  # Perhaps misspelt.
         terminal.note(f"Classes of one image give no query: {shorten(', '.join(lone), 200)}")
 
 
