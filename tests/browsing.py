@@ -9,6 +9,9 @@ from playwright.sync_api import expect
 from serving import app_of, updating
 from werkzeug.serving import make_server
 
+from sktexton import ImageIndex
+from sktexton.web.collection import Collection
+
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("SKTEXTON_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
 FIREFOX = os.environ.get("SKTEXTON_FIREFOX")  # To run them in that instead.
@@ -36,9 +39,11 @@ def wait_until_indexed(page):
 
 
 @contextmanager
-def served_here(folder, **table):
-    """Serve from this process, so that a test can reach the jobs."""
-    with closing(updating(folder, **table)) as served:
+def served_here(folder, is_ready=False, **table):
+    """Serve from this process, so that a test can reach the jobs. A ready one starts none."""
+    if is_ready:
+        (index := ImageIndex(folder, **table)).update()
+    with closing(Collection(index) if is_ready else updating(folder, **table)) as served:
         server = make_server("127.0.0.1", 0, app_of(served), threaded=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield served, f"http://127.0.0.1:{server.port}/?token=secret"

@@ -126,6 +126,7 @@ def test_the_cache_follows_every_kernel_and_outlives_damage(tmp_path):
     def run():
         options = {"cwd": tmp_path, "capture_output": True, "text": True, "check": True}
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        environment["PYTHONPATH"] = str(tmp_path)
         result = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, **options)
         return float(result.stdout), result.stderr.count("Compiling")
 

@@ -11,11 +11,9 @@ from browsing import PATIENCE, PHONE, listed, opened, search_by, served_here, wa
 from PIL import Image
 from playwright.sync_api import expect
 from serving import serving as command
-from serving import wait_for
 from skimage import data
 
 from sktexton import ImageIndex
-from sktexton.web import collection
 
 NAME = "Portrait of an astronaut in an orange suit, framed, 50 by 50 centimetres"
 WIDTHS = pytest.mark.parametrize("device", [{}, PHONE], ids=["wide", "phone"])
@@ -75,7 +73,7 @@ def shop(folder):
 def test_filters_choices_and_rejections(browser, shop, device, tmp_path):
     Image.fromarray(data.astronaut()[40:400, 60:]).save(tmp_path / "photo.png")
     table = shop / "stock.csv"
-    with served_here(shop, table=table) as (_, link), opened(browser, link, **device) as page:
+    with served_here(shop, True, table=table) as (_, link), opened(browser, link, **device) as page:
         wait_until_indexed(page)
         search_by(page, "1/4.png")
         page.goto(f"{page.url}&where=product=kind 1&color=0")
@@ -114,7 +112,7 @@ def test_filters_choices_and_rejections(browser, shop, device, tmp_path):
 
 @WIDTHS
 def test_going_back_finds_the_place(browser, shop, device):
-    with served_here(shop) as (_, link), opened(browser, link, **device) as page:
+    with served_here(shop, True) as (_, link), opened(browser, link, **device) as page:
         wait_until_indexed(page)
         page.set_viewport_size({"width": page.viewport_size["width"], "height": 400})
         search_by(page, "0/0.png")
@@ -156,11 +154,10 @@ def test_a_table_is_mended_and_files_and_the_folder_go(browser, shop):
 
 
 @WIDTHS
-def test_one_box_finds_names_and_words(browser, stand_in_siglip, dyed, device, monkeypatch):
+def test_one_box_finds_names_and_words(browser, stand_in_siglip, dyed, device):
     Image.fromarray(np.full((64, 64, 3), 90, np.uint8)).save(dyed / "green.png")
     ImageIndex(dyed, method="siglip").update()
-    monkeypatch.setattr(collection.Collection, "start_update", lambda _: None)
-    with served_here(dyed) as (served, link), opened(browser, link, **device) as page:
+    with served_here(dyed, True) as (served, link), opened(browser, link, **device) as page:
 
         def find(text):
             page.get_by_role("searchbox").fill(text)
@@ -186,8 +183,7 @@ def test_one_box_finds_names_and_words(browser, stand_in_siglip, dyed, device, m
 
 
 def test_words_without_a_model_get_the_command(browser, folder):
-    with served_here(folder) as (served, link), opened(browser, link) as page:
-        wait_for(lambda: not served.update.is_running)
+    with served_here(folder, True) as (_, link), opened(browser, link) as page:
         page.get_by_role("searchbox").fill("red bus")
         page.keyboard.press("Enter")
         expect(page.locator(".notice")).to_contain_text(
