@@ -64,7 +64,7 @@ def load(address, pid, photos, n_searches, n_clients):
         answers, sizes = zip(*clients.map(work, range(n_searches)), strict=True)
     rate = n_searches / (time.perf_counter() - start)
     statuses = Counter(status for replies in answers for status, _ in replies)
-    memory = ", ".join(f"{part.max():.0f}" for part in np.array_split(sizes, 4))
+    memory = ", ".join(f"{part.max(initial=0):.0f}" for part in np.array_split(sizes, 4))
     print(
         f"{n_clients} at once: {rate:.2f} searches a second, each of "
         f"{1000 * np.median([replies[0][1] for replies in answers]):.0f} ms; "
