@@ -45,3 +45,8 @@ def check_seed(value: Any) -> np.random.RandomState:
 def check_n_jobs(value: Any) -> None:
     if value is not None and (not isinstance(value, Integral) or value == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {value!r}.")
+
+
+def check_ranker(value: Any) -> None:
+    if value is not None and not hasattr(value, "kneighbors"):
+        raise ValueError(f"estimator must have a kneighbors method; got {value!r}.")

@@ -337,7 +337,7 @@ def _new_record(descriptor: Any, method: str | None, metric: str) -> Record:
     parameters = {
         k: v for k, v in descriptor.get_params().items() if k.split("__")[-1] not in UNRECORDED
     }
-    if cls is PretrainedEmbedding:  # Nor does this, and another machine may lack it.
+    if cls is PretrainedEmbedding:  # Another machine may lack this one's device.
         del parameters["device"]
     if cls not in RECIPES and cls.fit is not ImageTransformer.fit:
         parameters["fitted"] = joblib.hash(

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._validation import check_integer, check_n_jobs
+from .._validation import check_integer, check_n_jobs, check_ranker
 from ..descriptors import TextonEmbedding
 from ..images import ImageSource, as_image_list, map_chunks, open_picture
 from ..retrieval import GraphReRanker, Ranker, Retriever
@@ -116,8 +116,7 @@ class MatchReRanker(Ranker):
         """Store the output of a `MatchableEmbedding`, and find each image's keypoints."""
         check_integer(self.n_neighbors, "n_neighbors", 1)
         check_n_jobs(self.n_jobs)
-        if self.estimator is not None and not hasattr(self.estimator, "kneighbors"):
-            raise ValueError(f"estimator must have a kneighbors method; got {self.estimator!r}.")
+        check_ranker(self.estimator)
         if not isinstance(X, Embedded):
             raise ValueError(
                 "MatchReRanker needs the images, so it must follow MatchableEmbedding."

@@ -19,7 +19,7 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._validation import check_integer
+from .._validation import check_integer, check_ranker
 from .scoring import LabelLeakError, precision_sums, ranked_labels
 
 Neighbors = tuple[np.ndarray, np.ndarray]
@@ -141,8 +141,7 @@ class ReRanker(VectorRanker):
 
     def _fit_estimator(self, X: Any, y: Any, default: Ranker) -> np.ndarray:
         check_integer(self.K, "K", 1)
-        if self.estimator is not None and not hasattr(self.estimator, "kneighbors"):
-            raise ValueError(f"estimator must have a kneighbors method; got {self.estimator!r}.")
+        check_ranker(self.estimator)
         X = self._store(X, y)
         estimator = default if self.estimator is None else clone(self.estimator)
         self.estimator_ = estimator.fit(X, self.labels_)

@@ -46,10 +46,8 @@ class Collection:
         self.name = (self.folder or index.index_file).name or "Pictures"
         self._for_jobs, self.index = index, copy.copy(index)
         self.index.n_jobs = 1  # The cores are shared out among requests.
-        self.lookup, self.turns = (
-            ItemLookup(self.folder, index.index_file),
-            Turns(self.index, cpu_count()),
-        )
+        self.lookup = ItemLookup(self.folder, index.index_file)
+        self.turns = Turns(self.index, cpu_count())
         self.uploads: UploadsInMemory | UploadsOnDisk = UploadsInMemory()
         self.thumbnail = lru_cache(2000)(self._thumbnail)  # About 60 MB when full.
         self.large_picture = lru_cache(32)(partial(self._thumbnail, side=LARGE_SIDE))

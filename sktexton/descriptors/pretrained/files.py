@@ -99,9 +99,7 @@ def _download(name: str, revision: str | None) -> Path:
         n_bytes = sum(file.file_size for file in planned if file.will_download)
         print(f"Downloading {name}, once: {n_bytes / 1e6:,.0f} MB.", file=sys.stderr, flush=True)
         return Path(snapshot_download(name, **options))
-    except (
-        Exception
-    ) as error:  # Those of the hub's HTTP client have no base in common with its own.
+    except Exception as error:  # The hub's errors and its HTTP client's have no base in common.
         cause = error.__cause__ or error
         raise ModelError(
             f"The model {name!r} is no folder, and could not be downloaded "

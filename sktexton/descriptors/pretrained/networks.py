@@ -33,12 +33,12 @@ class Network:
         import torch
 
         with _loading(folder):
-            self._model, self._missing = _read_weights(folder, half)
+            self._model, missing = _read_weights(folder, half)
             self._prepare(folder)
             trial = self._trial_inputs()
             vector = self._run(trial)
         if not np.isfinite(vector).all():
-            lacking = ", ".join(self._missing[:3]) or "finite ones"
+            lacking = ", ".join(missing[:3]) or "finite ones"
             raise ModelError(
                 f"{str(folder)!r} lacks weights that its vectors need ({lacking}), so they would "
                 "be random. Choose another model, and describe again what this one has described"
