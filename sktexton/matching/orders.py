@@ -8,7 +8,7 @@ import numpy as np
 from ..retrieval import Retriever, rank_like
 
 # These three were set by hand, on Wang. The first is about how much higher the cosine of some words
-# is with a picture that they fit than with another, for both SigLIP and CLIP.
+# is with a picture that they fit than with another. Only SigLIP was tried.
 WORDS_UNIT = 0.1
 LIKED_WEIGHT, UNLIKED_WEIGHT = 1.0, 1.5  # Of pictures, where the words weigh 1.
 
