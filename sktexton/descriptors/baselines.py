@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._kernels.patterns import N_PATTERNS, UNIFORM_BINS, count_binary_patterns
+from .._kernels.textons import color_map
 from ._base import ImageTransformer
-
-N_PATTERNS = 59
 
 
 class ColorHistogram(ImageTransformer):
@@ -31,7 +31,8 @@ class ColorHistogram(ImageTransformer):
     default_metric = "cityblock"
 
     def describe(self, rgb: np.ndarray) -> np.ndarray:
-        return _shares((rgb >> 5) @ [64, 8, 1], 512)
+        colors = color_map(rgb, 8, 8, 8)
+        return np.bincount(colors.ravel(), minlength=512) / colors.size
 
     def feature_names(self) -> list[str]:
         return [f"color_{i}" for i in range(512)]
@@ -65,15 +66,10 @@ class LocalBinaryPatterns(ImageTransformer):
     def describe(self, rgb: np.ndarray) -> np.ndarray:
         # These are slow to load, and every search loads this module.
         from skimage.color import rgb2gray
-        from skimage.feature import local_binary_pattern
         from skimage.util import img_as_ubyte
 
-        patterns = local_binary_pattern(img_as_ubyte(rgb2gray(rgb)), 8, 1, "nri_uniform")
-        return _shares(patterns.astype(int), N_PATTERNS)
+        counts = count_binary_patterns(img_as_ubyte(rgb2gray(rgb)))
+        return np.bincount(UNIFORM_BINS, counts) / counts.sum()
 
     def feature_names(self) -> list[str]:
         return [f"pattern_{i}" for i in range(N_PATTERNS)]
-
-
-def _shares(bins: np.ndarray, n_bins: int) -> np.ndarray:
-    return np.bincount(bins.ravel(), minlength=n_bins) / bins.size
