@@ -1,9 +1,15 @@
-"""The progress bar."""
+"""Progress bars. Each long loop offers one, and the user's call decides whether they are shown."""
 
 import os
 import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 from tqdm.auto import tqdm
+
+_is_shown = ContextVar("is_shown", default=False)
 
 
 class Progress(tqdm):
@@ -14,6 +20,24 @@ class Progress(tqdm):
     """
 
     monitor_interval = 0  # No thread is left running.
+
+
+@contextmanager
+def showing_progress(verbose: Any) -> Iterator[None]:
+    """If ``verbose``, show the bars of all that this thread does within the block."""
+    token = _is_shown.set(bool(verbose) or _is_shown.get())
+    try:
+        yield
+    finally:
+        _is_shown.reset(token)
+
+
+def progress(
+    title: str, items: Iterable[Any] | None = None, total: int | None = None, unit: str = "image"
+) -> Progress:
+    """Return a bar over some items, or one to update by hand. It is erased when it ends."""
+    is_hidden = not (title and _is_shown.get()) or total == 0
+    return Progress(items, title, total, leave=False, unit=unit, disable=is_hidden)
 
 
 def _renew_lock() -> None:

@@ -11,7 +11,7 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["web"],
-    ["reports"],
+    ["reports", "processes"],
     ["index"],
     ["plotting", "datasets", "pipelines"],
     ["tables"],

@@ -15,10 +15,15 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from ._cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Until it has freed one large block, glibc hands scratch arrays back to the system after
+# each image. Their page faults then take a quarter of the embedding's time.
+np.empty(2**24, np.uint8)
 
 
 def _compile(function: F, **options: Any) -> F:

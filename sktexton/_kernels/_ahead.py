@@ -28,11 +28,13 @@ TASKS = [
             "asymmetric_distances": "u4[:, ::1], f4[:, ::1], u4[:, ::1], i8[:, ::1]",
         },
     ),
+    ("homography", {"refine": "f8[:, :, ::1], f8[:, :, ::1], f8[::1], f8[::1], f8[:, ::1]"}),
     ("resampling", {"warp_plane": "f4[:, ::1], f4[:, ::1], f4[:, ::1], f8"}),
     (
         "matching",
         {
             "seen_gradients": "f4[:, ::1], f4[:, ::1]",
+            "enclosed_cells": "b1[:, ::1],",
             "cell_products": "f4[:, :, ::1], f4[:, :, ::1]",
         },
     ),

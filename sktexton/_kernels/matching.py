@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import intrinsic
-from numpy import float32, uint32, uint64
+from numpy import complex64, float32, uint32, uint64
 
 from . import kernel, summing_kernel
 
@@ -267,6 +267,41 @@ def find_inliers(
     return n
 
 
+@summing_kernel
+def rough_consensus(
+    a: np.ndarray, b: np.ndarray, pairs: np.ndarray, steps: tuple[int, int, int], is_mirrored: bool
+) -> int:
+    """Return the most pairs that agree with the rotation, scale and shift that one of them fixes.
+
+    ``a`` and ``b`` are records of keypoints as they are stored, which have so many ``steps`` to a
+    pixel, to a doubling of the size, and to 360 degrees. Points are complex numbers here.
+    """
+    n = len(pairs)
+    starts, ends, turns = np.empty(n, complex64), np.empty(n, complex64), np.empty(n, complex64)
+    sign = -1 if is_mirrored else 1
+    for k in range(n):
+        p, q = a[pairs[k, 0]], b[pairs[k, 1]]
+        starts[k] = complex(p.position[0], sign * float(p.position[1])) / steps[0]
+        ends[k] = complex(q.position[0], q.position[1]) / steps[0]
+        angle = (float(q.angle) - sign * float(p.angle)) * (2 * np.pi / steps[2])
+        turns[k] = np.exp(complex(np.log(2) * (float(q.size) - float(p.size)) / steps[1], angle))
+    most = 0
+    for seed in range(n):
+        count, turn = 0, turns[seed]
+        for k in range(n):
+            offset = turn * (starts[k] - starts[seed])
+            allowed = float32(TOLERANCE**2) + float32(SEED_SHARE**2) * _square(offset)
+            is_near = _square(ends[k] - ends[seed] - offset) < allowed
+            count += is_near & (_square(turns[k] - turn) < float32(AXIS_SHARE**2) * _square(turn))
+        most = max(most, count)
+    return most
+
+
+@kernel
+def _square(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
 # Sums of gradients by cell, from which correlations follow
 # ---------------------------------------------------------
 
@@ -321,3 +356,40 @@ def cell_products(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
                 means[0, case, row, column] = square / float32(CELL * CELL)
                 means[1, case, row, column] = product / float32(CELL * CELL)
     return means
+
+
+HULL_MARGIN = 0.1  # Each cell is a square of twice this side, so that a line of them has a hull.
+
+
+@kernel
+def enclosed_cells(is_set: np.ndarray) -> np.ndarray:
+    """Tell which cells lie in the convex hull of the set ones. With no hull, all of them do.
+
+    A set cell counts only if one of its four neighbours is set, since it may be so by chance.
+    """
+    height, width = is_set.shape
+    # The least x in each row, and the least -x: one rule then serves the left and the right side.
+    ends = np.full((2, height), np.inf)
+    for y in range(height):
+        for x in range(width):
+            across = (x > 0 and is_set[y, x - 1]) or (x + 1 < width and is_set[y, x + 1])
+            down = (y > 0 and is_set[y - 1, x]) or (y + 1 < height and is_set[y + 1, x])
+            if is_set[y, x] and (across or down):
+                ends[0, y], ends[1, y] = min(ends[0, y], x), -x
+    # A side of the hull is the outermost of the lines between any two rows' ends.
+    limits, has_hull = np.full((2, height), np.inf), False
+    for side in range(2):
+        for top in range(height):
+            for bottom in range(top, height):
+                if max(ends[side, top], ends[side, bottom]) < np.inf:
+                    has_hull = True
+                    slope = (ends[side, bottom] - ends[side, top]) / max(bottom - top, 1)
+                    for y in range(top, bottom + 1):
+                        outermost = min(max(y - HULL_MARGIN * np.sign(slope), top), bottom)
+                        limit = ends[side, top] + slope * (outermost - top) - HULL_MARGIN
+                        limits[side, y] = min(limits[side, y], limit - 1e-9)
+    inside = np.empty((height, width), np.bool_)
+    for y in range(height):
+        for x in range(width):
+            inside[y, x] = not has_hull or limits[0, y] <= x <= -limits[1, y]
+    return inside

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +94,8 @@ def main(show_traceback: bool) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.filterwarnings("always", "This answer is partial")
-    warnings.showwarning = lambda message, *_: terminal.note(in_command_terms(str(message)))
+    note_once = cache(terminal.note)  # Each query of a batch would repeat the same warning.
+    warnings.showwarning = lambda message, *_: note_once(in_command_terms(str(message)))
     if not {"-h", "--help"} & set(sys.argv):  # Help must be instant, and this loads Pillow.
         from ..images import silence_decoders
 
@@ -194,10 +195,11 @@ def check_queries(context: click.Context, parameter: click.Parameter, names: Any
         found += sorted(matches) or [name]
     for name in found:
         if name != "-" and not os.path.exists(name):
+            from ..images import shortened
+
             is_text = context.command.name == "search" and not os.path.splitext(name)[1]
-            shown = name if len(name) <= 300 else f"{name[:40]}..."  # It may be base64.
             raise click.UsageError(
-                f"{shown!r} does not exist.{' For a text query, use --text.' * is_text}"
+                f"{shortened(name)!r} does not exist.{' For a text query, use --text.' * is_text}"
             )
     return tuple(QUERY.convert(name, parameter, context) for name in found)
 

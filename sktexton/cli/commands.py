@@ -3,10 +3,7 @@
 Each command imports what it needs when it runs, so that ``--help`` is instant.
 """
 
-import sys
-from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +44,8 @@ from .app import (
     updating_options,
     where_option,
 )
+from .batch import Batch, Call, read_query
 
-STANDARD_INPUT = "-"
 MAX_OBJECTS = 48  # The hits that --each looks through for the objects in one photo.
 
 
@@ -339,7 +336,9 @@ def search(
         raise click.UsageError(
             f"{folders[0]!r} is a folder. --each searches by each picture in it."
         )
-    images = {name: _query(name) for name in dict.fromkeys(unlike if each else queries + unlike)}
+    images = {
+        name: read_query(name) for name in dict.fromkeys(unlike if each else queries + unlike)
+    }
     examples = [(name, images[name], "Unlike") for name in unlike]
     options: dict[str, Any] = {
         "unlike": [images[name] for name in unlike],
@@ -351,8 +350,8 @@ def search(
     options |= {"match": not no_match, "where": where, "per": per, "labels": labels}
     is_matching = bool(queries) and not no_match
     if each:
-        index = updated_index(folder, **updating)
-        answers = _search_each(index, _files_in(queries), n, options, style)
+        batch = Batch(queries)
+        answers = _search_each(updated_index(folder, **updating), batch, n, options, style)
         searches = [([(name, source, ""), *examples], hits) for name, source, hits in answers]
     else:
         liked = [(name, images[name], "Like" if unlike else "") for name in queries]
@@ -398,73 +397,39 @@ def tag(
 
     The value is blank where it is unsure. No file is changed.
     """
+    options: dict[str, Any] = {"column": column, "color": not ignore_color, "where": where}
+    batch = Batch(photos)
     index = updated_index(folder, **updating)
-    propose = partial(index.tag, column=column, color=not ignore_color, where=where)
     if photos:
-        answers = _for_each(_files_in(photos), lambda source: propose([source])[0])
-        tags = [(name, found) for name, _, found in answers]
+        answers = batch.answers(index, lambda call, photo: call("tag", [photo], **options), False)
+        tags = [(name, found) for name, _, [found] in answers]
     else:
-        tags = [(str(found.id), found) for found in propose(None)]
+        tags = [(str(found.id), found) for found in index.tag(None, **options)]
     terminal.print_tags(tags, column, style)
     terminal.note(f"Tagged {sum(found.label is not None for _, found in tags):,} of {len(tags):,}.")
 
 
 def _search_each(
-    index: Any, files: list[str], n: int | None, options: dict[str, Any], style: str
+    index: Any, batch: Batch, n: int | None, options: dict[str, Any], style: str
 ) -> list[tuple[str, str | bytes, Any]]:
     """With no ``n``, give the best hit for each object that is matched, or else the first hit."""
 
-    def answer(source: str | bytes) -> Any:
-        hits = index.search([source], n or MAX_OBJECTS, **options)
+    def answer(call: Call, source: str | bytes) -> Any:
+        hits = call("search", [source], n or MAX_OBJECTS, **options)
         if n is None:
             hits[:] = [matches[0] for matches in matches_by_object(hits)] or hits[:1]
         return hits
 
     listed = index.select() if style == "csv" else []
     columns = list(dict.fromkeys(name for hit in listed for name in hit.attributes))
-    texts = [*files, *(f"{hit.path}{hit.attributes}" for hit in listed)]
-    printer = terminal.AnswerPrinter(style, options["match"], files, columns, texts)
+    texts = [*batch.files, *(f"{hit.path}{hit.attributes}" for hit in listed)]
+    printer = terminal.AnswerPrinter(style, options["match"], batch.files, columns, texts)
     answers = []
-    for name, source, hits in _for_each(files, answer):
+    for name, source, hits in batch.answers(index, answer, is_streamed=True):
         printer.print(name, hits)
         answers.append((name, source, hits))
     printer.close()
     return answers
-
-
-def _files_in(names: tuple[str, ...]) -> list[str]:
-    from ..images import list_images
-
-    files = []
-    for name in names:
-        inside = sorted(list_images(name).images) if Path(name).is_dir() else None
-        files += [name] if inside is None else [str(Path(name, each)) for each in inside]
-    return files
-
-
-def _for_each(files: list[str], answer: Any) -> Iterator[tuple[str, str | bytes, Any]]:
-    """Answer each file. One that cannot be read is reported."""
-    from .._progress import Progress
-    from ..images import ImageError, reason_for
-    from ..index import Skipped
-
-    # On a terminal, the answers themselves show the progress.
-    has_bar = sys.stderr.isatty() and not sys.stdout.isatty()
-    skipped = []
-    for name in Progress(files, unit="query", leave=False, disable=not has_bar):
-        try:
-            source = _query(name)
-        except (ImageError, OSError) as error:
-            reason = error.reason if isinstance(error, ImageError) else reason_for(error)
-            skipped.append(Skipped(Path(name), reason))
-            continue
-        try:
-            yield name, source, answer(source)
-        except ImageError as error:
-            skipped.append(Skipped(Path(name), error.reason))
-    terminal.note_skipped(skipped)
-    if len(skipped) == len(files):
-        raise click.ClickException("There is no picture to search by.")
 
 
 def _note_if_no_match(hits: Any, is_filtered: bool) -> None:
@@ -492,15 +457,3 @@ def _part(source: str | bytes, box: tuple[float, float, float, float]) -> Any:
             raise
         except ValueError as error:
             raise click.UsageError(str(error)) from None
-
-
-def _query(name: str) -> str | bytes:
-    """Check a query now: a bad one should fail before a long update, not after it."""
-    from ..images import ImageError, open_picture
-
-    source = sys.stdin.buffer.read() if name == STANDARD_INPUT else name
-    try:
-        with open_picture(source):
-            return source
-    except ImageError as error:
-        raise error if source is name else ImageError("standard input", error.reason) from None

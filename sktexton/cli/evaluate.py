@@ -15,6 +15,7 @@ import click
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from .._progress import showing_progress
 from ..datasets import read_labels
 from ..images import list_images, reason_for, try_reading
 from ..index import Skipped
@@ -69,7 +70,8 @@ def run_evaluation(
     found = Labelling(folder, queries, table, reading)
     labels = found.stored | found.asked
     min_side = max(METHODS[method].descriptor().min_side() for method in methods)
-    outcomes = dict(zip(labels, try_reading(list(labels), min_side), strict=True))
+    with showing_progress(sys.stderr.isatty()):
+        outcomes = dict(zip(labels, try_reading(list(labels), min_side), strict=True))
     areas = {path: area for path, area in outcomes.items() if isinstance(area, int)}
     reasons = found.reasons | {path: str(outcomes[path]) for path in outcomes.keys() - areas}
     terminal.note_skipped([Skipped(path, reasons[path]) for path in sorted(reasons)])
@@ -95,6 +97,7 @@ def run_evaluation(
             drop_copies=not keep_copies,
             max_queries=MAX_QUERIES,
             n_jobs=-1,
+            verbose=sys.stderr.isatty(),
         )
     _print(rows, against, style)
 
@@ -166,9 +169,9 @@ class Labelling:
     ) -> None:
         self.reasons: dict[Path, str] = {}
         self._folder, self._queries = folder, queries or folder
-        asked = self._pictures_in(queries) if queries else []
-        apart = {path.resolve() for path in asked}  # Their folder may lie within the other.
-        stored = [path for path in self._pictures_in(folder) if path.resolve() not in apart]
+        asked, stored = self._pictures_in(queries) if queries else [], self._pictures_in(folder)
+        if apart := {path.resolve() for path in asked}:  # Their folder may lie within the other.
+            stored = [path for path in stored if path.resolve() not in apart]
         if asked and not stored:
             raise ValueError("FOLDER must have pictures that are not among the --queries.")
         sorted_queries = _subfolders(self._queries, asked)

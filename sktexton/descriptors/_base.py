@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._cache import cached
 from .._kernels.resampling import content_box
-from .._progress import Progress
+from .._progress import Progress, showing_progress
 from .._validation import check_integer, check_n_jobs
 from ..images import MAX_PIXELS, ImageSource, Picture, as_image_list, count_readers, map_chunks
 
@@ -214,7 +214,8 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         """
         images = self._start_fit(X)
         if len(positions := self.positions_to_fit(len(images))):
-            self.fit_on_features(self._extract(images, positions))
+            with showing_progress(self.verbose):
+                self.fit_on_features(self._extract(images, positions))
         return self
 
     def _start_fit(self, X: Any) -> list[ImageSource]:
@@ -265,7 +266,8 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         images = self._start_fit(X)
         features = self._extract(images, range(len(images)))
         if len(positions := self.positions_to_fit(len(images))):
-            self.fit_on_features(features[positions])
+            with showing_progress(self.verbose):
+                self.fit_on_features(features[positions])
         return features
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

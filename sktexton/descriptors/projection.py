@@ -1,7 +1,6 @@
 """A projection, learned without labels, that draws the vectors of similar images together."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -14,9 +13,11 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._kernels.vectors import project
+from .._kernels.vectors import OTHER, keep_nearest, project
+from .._progress import progress
 from .._threads import serial_blas
 from .._validation import check_flag, check_integer, check_number, check_seed
+from ..images import read_only
 
 # These were tuned on the stored images of Corel-10k, Wang, DTD-10 and Batik300.
 PRIOR_ROWS = 40  # The mean is shrunk as if this many more rows lay at the origin.
@@ -35,7 +36,6 @@ HALF_ENERGY_SHARE = 0.55  # This far through the output, a component's energy ha
 # Among short vectors, neighbours only confirm the few directions that found them, so affinities are
 # halved at this length. Tuned on the roots of MTH and MTCD, and on DINOv2's vectors.
 SHORT_VECTORS = 400
-THREADED_ROWS = 3000  # From so many on, BLAS may use threads.
 
 
 class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -131,13 +131,15 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         n_rows = len(X)
         self.mean_ = X.sum(axis=0) * np.float32(CENTRING / (n_rows + PRIOR_ROWS))
         X -= self.mean_
-        # NumPy and SciPy each keep threads spinning, which costs more than small matrices gain.
-        with serial_blas() if n_rows < THREADED_ROWS else nullcontext():
-            self.projection_ = self._learn(X, rng)
+        # The rounding of BLAS depends on its number of threads, and the rounds would magnify that.
+        with serial_blas(), progress("Fitting", total=1 + self.n_iter, unit="step") as bar:
+            self.projection_ = self._learn(X, rng, bar.update)
         return self
 
-    def _learn(self, X: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
-        """Return the projection for centred rows."""
+    def _learn(
+        self, X: np.ndarray, rng: np.random.RandomState, advance: Callable[[], Any]
+    ) -> np.ndarray:
+        """Return the projection for centred rows, and ``advance`` after each step."""
         n_rows, n_features = X.shape
         # An eighth of the output is kept for what lies outside the axes, if anything does.
         n_out = min(self.n_components, n_features)
@@ -151,6 +153,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         half_rank = HALF_ENERGY_SHARE * self.n_components
         taper = _taper(np.arange(n_axes), half_rank)
         directions = axes.T / scales * taper
+        advance()
 
         # Each round is a discriminant analysis, with neighbours in the place of classes.
         if n_rows > 2 and self.n_iter:
@@ -168,6 +171,7 @@ class NeighborProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
                 regularizer = np.eye(n_axes) + overlap.T * (scales**2 - 1) @ overlap
                 affinities *= 2 * strength / n_neighbors
                 directions = basis @ _discriminants(X @ basis, affinities, regularizer) * taper
+                advance()
 
         rest = _random_complement(axes, n_out - n_axes, rng) * _taper(n_rows, half_rank)
         return np.ascontiguousarray(np.hstack([directions, rest]), np.float32)
@@ -228,14 +232,15 @@ def _nearest(rows: np.ndarray, n_found: int) -> tuple[np.ndarray, np.ndarray]:
 
     scikit-learn's neighbours use OpenMP, which hangs in a forked child.
     """
-    cosines, indices = np.empty((len(rows), n_found)), np.empty((len(rows), n_found), int)
+    rows, shape = read_only(rows), (len(rows), n_found)
+    distances, indices = np.full(shape, np.inf), np.full(shape, len(rows))
     for batch in gen_batches(len(rows), 256):
-        distances = -rows[batch] @ rows.T
-        np.fill_diagonal(distances[:, batch], np.inf)
-        found = np.argpartition(distances, n_found - 1)[:, :n_found]
-        found = np.take_along_axis(found, np.take_along_axis(distances, found, 1).argsort(), 1)
-        cosines[batch], indices[batch] = -np.take_along_axis(distances, found, 1), found
-    return cosines, indices
+        estimates = -rows[batch] @ rows.T
+        np.fill_diagonal(estimates[:, batch], np.inf)
+        heaps = distances[batch], indices[batch]
+        keep_nearest(estimates, 0.0, OTHER, 1.0, rows[batch], rows, 0, *heaps)
+    order = np.lexsort((indices, distances))
+    return -np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
 
 
 def _smoothed(rows: np.ndarray, affinities: csr_array) -> np.ndarray:

@@ -18,7 +18,6 @@ from PIL import Image
 from scipy.ndimage import (
     binary_dilation,
     binary_erosion,
-    gaussian_filter,
     map_coordinates,
     minimum_filter,
     morphological_gradient,
@@ -32,7 +31,16 @@ from ..images import (
     open_with_pillow,
     orientation_of,
 )
-from ..matching import DECODED_AREA, Features, corners_of, features_of, scaling, transform, warp
+from ..matching import (
+    DECODED_AREA,
+    Features,
+    blurred,
+    corners_of,
+    features_of,
+    scaling,
+    transform,
+    warp,
+)
 from .fingerprint import TO_YCBCR, Fingerprint, Subject, is_grey
 from .near_duplicates import register_roughly, register_whole
 from .originals import DATE_TOLERANCE
@@ -98,9 +106,7 @@ def register(moved: Downscaled, fixed: Downscaled) -> Overlay | None:
 
     def fit(matrix: np.ndarray) -> tuple[float, Overlay]:
         overlay = Overlay.of(moved.image, matrix, fixed.image.size)
-        errors = abs(
-            gaussian_filter((overlay.warped @ TO_YCBCR[:, 0] - luma) * overlay.is_covered, 1)
-        )
+        errors = abs(blurred((overlay.warped @ TO_YCBCR[:, 0] - luma) * overlay.is_covered, 1))
         return errors.sum() / max(overlay.is_covered.sum(), 1), overlay
 
     wholes = register_whole(moved.fingerprint, fixed.fingerprint)
@@ -133,7 +139,7 @@ def difference_map(shown: ImageSource, other: ImageSource) -> np.ndarray | None:
         theirs = Overlay.of(opacities[1].convert("RGB"), matrix, ours.size).warped[..., 0]
         errors = np.dstack([errors, (np.asarray(opacities[0]) - theirs) * is_covered])
     blur = BLUR * max(zoom_of(matrix), 1)
-    levels = abs(gaussian_filter(errors, (blur, blur, 0))).max(axis=2)
+    levels = abs(blurred(errors, blur)).max(axis=2)
     # That hides a blur too, so the amounts of fine detail are compared as well.
     in_ours, in_theirs = (_detail(each, blur) for each in (np.asarray(ours), warped))
     lacking = abs(in_ours - in_theirs) - DETAIL_SHARE * np.maximum(in_ours, in_theirs)
@@ -156,7 +162,7 @@ def _opacity(source: ImageSource, size: tuple[int, int]) -> Image.Image:
 def _detail(rgb: np.ndarray, blur: float) -> np.ndarray:
     """Return the local mean size of what a blur takes from a picture's luma."""
     luma = rgb @ TO_YCBCR[:, 0]
-    return gaussian_filter(abs(luma - gaussian_filter(luma, blur)), 2 * blur)
+    return blurred(abs(luma - blurred(luma, blur)), 2 * blur)
 
 
 def _refined(a: Image.Image, b: Image.Image, matrix: np.ndarray) -> np.ndarray:
@@ -185,24 +191,30 @@ def _scaled(image: Image.Image, zoom: float) -> tuple[Image.Image, np.ndarray]:
 
 def _gauss_newton(a: Image.Image, b: Image.Image, b_to_a: np.ndarray) -> np.ndarray:
     """Improve the affine matrix from b to a, by weighted least squares on a sample of b's edges."""
-    ours, theirs = (gaussian_filter(np.asarray(image, np.float32), 1) for image in (a, b))
+    ours, theirs = (blurred(np.asarray(image, np.float32), 1) for image in (a, b))
     down, across = (each.ravel() for each in np.gradient(theirs))
     edges = np.flatnonzero(abs(down) + abs(across) > 1)
     edges = edges[:: len(edges) // N_EDGE_PIXELS + 1]
     y, x = np.divmod(edges, b.width)
-    positions = np.column_stack([x + 0.5, y + 0.5, np.ones(len(x))])
-    jacobian = np.hstack([across[edges, None] * positions, down[edges, None] * positions])
+    positions, targets = np.array([x + 0.5, y + 0.5, np.ones(len(x))]), theirs.ravel()[edges]
+    jacobian = np.vstack([across[edges] * positions, down[edges] * positions])
     for _ in range(N_STEPS):
-        in_a = positions @ b_to_a[:2].T
-        is_inside = (abs(in_a - np.divide(a.size, 2)) < np.divide(a.size, 2) - 4).all(axis=1)
+        x, y = b_to_a[:2] @ positions
+        is_inside = (np.minimum(x, y) > 4) & (x < a.width - 4) & (y < a.height - 4)
         if is_inside.sum() < 50:
             break
-        errors = theirs.ravel()[edges] - map_coordinates(ours, in_a.T[::-1] - 0.5, order=1)
+        errors = targets - map_coordinates(ours, [y - 0.5, x - 0.5], order=1)
         # Cauchy weights, so that a part which really differs does not pull the fit.
         weights = is_inside / (1 + (errors / (3 * np.median(abs(errors[is_inside])) + 1)) ** 2)
-        step = np.linalg.lstsq(jacobian * weights[:, None], errors * weights, rcond=1e-6)[0]
+        step = _least_squares(jacobian * weights, errors * weights, 1e-6)
         b_to_a = b_to_a @ (np.eye(3) + np.append(step, [0, 0, 0]).reshape(3, 3))
     return b_to_a
+
+
+def _least_squares(terms: np.ndarray, targets: np.ndarray, rcond: float) -> np.ndarray:
+    """Return the weights of some long rows. The normal equations are many times quicker."""
+    terms = terms.astype(float, copy=False)
+    return np.linalg.lstsq(terms @ terms.T, terms @ targets, rcond**2)[0]
 
 
 # ---- The likeliest original ----------------------------------------------------------------------
@@ -325,7 +337,7 @@ def _compare(first: Version, other: Version) -> Difference:
     ]
     phrases = tuple(phrase for found, _ in findings for phrase in found)
     lead = sum(WEIGHTS[name] * sign for _, signs in findings for name, sign in signs.items())
-    error = abs(ours - overlay.warped)[overlay.is_covered].mean()
+    error = _error(ours, overlay.warped, overlay.is_covered)
     # With nothing else to go by, the larger file has lost less, unless it differs so little that it
     # is merely the smaller one saved with more care.
     lead += 0.1 * np.sign(first.subject.n_bytes - other.subject.n_bytes) * (1 if error > 1 else -1)
@@ -383,7 +395,7 @@ def _sharpness(first: Subject, other: Subject, to_other: np.ndarray) -> Finding:
     usable = _by_tile(binary_erosion(is_covered, iterations=3, border_value=1)) == 1
     if not usable.any():
         return [], {}
-    in_ours, in_theirs = (_by_tile(abs(each - gaussian_filter(each, 1))) for each in (ours, theirs))
+    in_ours, in_theirs = (_by_tile(abs(each - blurred(each, 1))) for each in (ours, theirs))
     # Plain tiles hold only noise, so the more detailed half decides.
     usable &= in_ours + in_theirs >= np.median((in_ours + in_theirs)[usable])
 
@@ -395,8 +407,8 @@ def _sharpness(first: Subject, other: Subject, to_other: np.ndarray) -> Finding:
         return [], {}
     side = 1 if gain > 1 else -1
     softer, window, finest = (other, theirs, in_theirs) if gain > 1 else (first, ours, in_ours)
-    smooth = gaussian_filter(window, 1)
-    if ratio(finest, _by_tile(abs(smooth - gaussian_filter(smooth, 2)))) > MAX_BLURRED_DETAIL:
+    smooth = blurred(window, 1)
+    if ratio(finest, _by_tile(abs(smooth - blurred(smooth, 2)))) > MAX_BLURRED_DETAIL:
         return ["softer" if gain > 1 else "sharper"], {"likelier sharpness": -side}
     # A camera's own pixels are often that soft.
     sign = "likelier sharpness" if any(camera_data(softer.source)) else "unblurred"
@@ -459,7 +471,7 @@ def _by_tile(values: np.ndarray) -> np.ndarray:
 def _smoothed(ours: np.ndarray, overlay: Overlay) -> tuple[np.ndarray, np.ndarray, float]:
     """Return both as luma and chroma, without the finest detail of the coarser, and the radius."""
     blur = 0.8 * max(zoom_of(overlay.matrix), 1)
-    a, b = (gaussian_filter(each @ TO_YCBCR, (blur, blur, 0)) for each in (ours, overlay.warped))
+    a, b = (blurred(each @ TO_YCBCR, blur) for each in (ours, overlay.warped))
     return a, b, blur
 
 
@@ -468,9 +480,11 @@ def _colors(ours: np.ndarray, overlay: Overlay, has_other_sharpness: bool) -> Fi
     is_covered = binary_erosion(overlay.is_covered, iterations=3)
     if not is_covered.any():
         return [], {}
-    if color := int(is_grey(overlay.warped[is_covered])) - int(is_grey(ours[is_covered])):
+    if color := int(is_grey(_within(overlay.warped, is_covered))) - int(
+        is_grey(_within(ours, is_covered))
+    ):
         return ["grey" if color > 0 else "in colour"], {"color": color}
-    a, b = (planes[is_covered] for planes in _smoothed(ours, overlay)[:2])
+    a, b = (_within(planes, is_covered) for planes in _smoothed(ours, overlay)[:2])
     gain = (b[:, 0].mean() + 1) / (a[:, 0].mean() + 1)  # Exposure scales the chroma too.
     if math.hypot(*np.median(abs(gain * a - b)[:, 1:], axis=0)) > MIN_COLOR_CHANGE:
         return ["other colours"], {}
@@ -517,11 +531,11 @@ def _local_edits(
 
     # What was added differs more from the unedited pixels around it than what it hides did.
     is_unedited = (is_covered & ~binary_dilation(is_edited))[..., None].astype(np.float32)
-    total_weights = gaussian_filter(is_unedited, (3, 3, 0))
+    total_weights = blurred(is_unedited, 3)
     is_near = is_edited & (total_weights[..., 0] > 0.05)
 
     def contrast_with_surround(planes: np.ndarray) -> float:
-        around = gaussian_filter(planes * is_unedited, (3, 3, 0))[is_near] / total_weights[is_near]
+        around = blurred(planes * is_unedited, 3)[is_near] / total_weights[is_near]
         return abs(planes[is_near] - around).sum()
 
     shift = abs((a - b)[is_edited].mean(axis=0)).mean()
@@ -544,12 +558,14 @@ def _in_the_same_tones(
     """
 
     def predicted(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        scaled = source / 255
-        products = [scaled * scaled[..., [i]] for i in range(3)]
-        terms = np.dstack([np.ones_like(scaled[..., :1]), scaled, *products, scaled**3])
-        weights = np.linalg.lstsq(terms[is_covered][::7], target[is_covered][::7], rcond=1e-4)[0]
-        return np.clip(terms @ weights, 0, 255)
+        planes = np.ascontiguousarray(source.reshape(-1, 3).T) / 255
+        squares = planes * planes
+        products = planes * np.roll(planes, 1, axis=0)
+        terms = np.vstack([np.ones_like(planes[0]), planes, squares, products, squares * planes])
+        weights = _least_squares(terms[:, sample], target.ravel()[sample], 1e-4)
+        return np.clip(weights.astype(np.float32) @ terms, 0, 255).reshape(target.shape)
 
+    sample = np.flatnonzero(is_covered)[::7]
     luma_a, luma_b = a[..., :1], b[..., :1]
     pairs = (predicted(a, luma_b), luma_b), (luma_a, predicted(b, luma_a))
     errors = [_error(x, y, is_covered) / (x[is_covered].std() + 1) for x, y in pairs]
@@ -559,15 +575,23 @@ def _in_the_same_tones(
 def _blurred_like(sharp: np.ndarray, soft: np.ndarray, region: np.ndarray) -> np.ndarray:
     """Return the blurred version of one picture whose luma is nearest the other's in a region."""
 
+    luma, pixels = np.ascontiguousarray(sharp[..., 0]), np.flatnonzero(region)
+    wanted = soft[..., 0].take(pixels)
+
     def error(radius: float) -> float:
-        return _error(gaussian_filter(sharp[..., :1], (radius, radius, 0)), soft[..., :1], region)
+        return abs(blurred(luma, radius).take(pixels) - wanted).mean()
 
     radius = min(BLUR_RADII, key=error)
-    return gaussian_filter(sharp, (radius, radius, 0))
+    return blurred(sharp, radius)
 
 
 def _error(a: np.ndarray, b: np.ndarray, region: np.ndarray) -> float:
-    return float(abs(a[region] - b[region]).mean())
+    return float(_within(abs(a - b), region).mean())
+
+
+def _within(planes: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Return ``planes[region]``, several times as fast."""
+    return planes.reshape(region.size, -1).compress(region.ravel(), axis=0)
 
 
 def _files(first: Subject, other: Subject) -> Finding:

@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.fft import dctn
 from scipy.spatial import KDTree
 
+from .._threads import cached_property
 from ..images import Picture
 from ..matching import Features
 
@@ -48,6 +49,15 @@ class Fingerprint:
         image = Image.fromarray(picture.reduced(n_pixels))
         thumbnail = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=8)
         return cls(picture.size, np.asarray(thumbnail))
+
+    @cached_property
+    def is_grey(self) -> bool:
+        return is_grey(self.thumbnail)
+
+    @cached_property
+    def mean_color(self) -> np.ndarray:
+        """As luma and chroma."""
+        return self.thumbnail.mean(axis=(0, 1)) @ TO_YCBCR
 
     def to_bytes(self) -> bytes:
         return np.array(

@@ -14,6 +14,7 @@ from PIL import Image
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 
+from .._progress import showing_progress
 from .._validation import check_n_jobs
 from ..images import ImageSource, as_image_list, map_each, open_picture
 from ..matching import DECODED_AREA, Features, features_of
@@ -56,7 +57,9 @@ class Summary(NamedTuple):
     features: bytes  # Packed, so that what a comparison unpacks does not pile up.
 
 
-def near_duplicate_groups(X: Any, n_jobs: int | None = None) -> np.ndarray:
+def near_duplicate_groups(
+    X: Any, n_jobs: int | None = None, *, verbose: bool = False
+) -> np.ndarray:
     """Give each image a group number, which its copies and near-duplicates share.
 
     Pass the result as ``groups`` to a splitter such as ``StratifiedGroupKFold``, or to `evaluate`,
@@ -75,6 +78,8 @@ def near_duplicate_groups(X: Any, n_jobs: int | None = None) -> np.ndarray:
         Paths, bytes, binary files, PIL images or arrays, of any sizes. See `read_image`.
     n_jobs : int, default=None
         The number of threads, or of workers under a joblib backend. -1 is all of them.
+    verbose : bool, default=False
+        Whether to show progress bars.
 
     Returns
     -------
@@ -95,8 +100,12 @@ def near_duplicate_groups(X: Any, n_jobs: int | None = None) -> np.ndarray:
     array([0, 1, 0, 0])
     """
     check_n_jobs(n_jobs)
-    images = as_image_list(X)
-    summaries = map_each(partial(_summary, True), list(enumerate(images)), n_jobs)
+    with showing_progress(verbose):
+        return _near_duplicate_groups(as_image_list(X), n_jobs)
+
+
+def _near_duplicate_groups(images: list[ImageSource], n_jobs: int | None) -> np.ndarray:
+    summaries = map_each(partial(_summary, True), list(enumerate(images)), n_jobs, "Keypoints")
     linked, distinct = _identical(summaries)
     _link_copies(linked, images, summaries, distinct, ORIENTATIONS, n_jobs)
 
@@ -104,7 +113,7 @@ def near_duplicate_groups(X: Any, n_jobs: int | None = None) -> np.ndarray:
     pairs = distinct[sharing_keypoints(keys, None)].tolist()  # The likeliest are first.
     pairs = [pair for pair in pairs if not linked.connected(*pair)]
     tasks = [[summaries[i].features for i in pair] for pair in pairs]
-    verdicts = map_each(_share_content, tasks, n_jobs)
+    verdicts = map_each(_share_content, tasks, n_jobs, "Aligning", "pair")
     pairs = [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict]
 
     has_color = [not is_grey(summary.thumbnail) for summary in summaries]
@@ -120,7 +129,7 @@ def near_duplicate_groups(X: Any, n_jobs: int | None = None) -> np.ndarray:
 
 def copy_groups(images: list[ImageSource], n_jobs: int | None) -> np.ndarray:
     """Give each image a group number, which it shares only if it was resized or saved again."""
-    summaries = map_each(partial(_summary, False), list(enumerate(images)), n_jobs)
+    summaries = map_each(partial(_summary, False), list(enumerate(images)), n_jobs, "Thumbnails")
     linked, distinct = _identical(summaries)
     _link_copies(linked, images, summaries, distinct, [None], n_jobs)
     return _numbered(linked)
@@ -162,7 +171,8 @@ def _link_copies(
             if np.square(errors).sum(axis=2).mean() <= MAX_THUMBNAIL_ERROR**2:
                 pairs.append((a, b))
                 tasks.append((images[a], images[b], orientation))
-    for pair, is_copy in zip(pairs, map_each(_is_copy, tasks, n_jobs), strict=True):
+    verdicts = map_each(_is_copy, tasks, n_jobs, "Comparing", "pair")
+    for pair, is_copy in zip(pairs, verdicts, strict=True):
         if is_copy:
             linked.merge(*pair)
 

@@ -16,11 +16,13 @@ from itertools import product
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from .._progress import progress
 from ..images import map_chunks
 from ..matching import (
     Agreement,
     Alignment,
     Features,
+    count_rough_inliers,
     covered_shares,
     scaling,
     warp,
@@ -31,7 +33,6 @@ from .fingerprint import (
     TO_YCBCR,
     Fingerprint,
     Subject,
-    is_grey,
     keys_of,
     reoriented_thumbnails,
     sharing_keypoints,
@@ -52,6 +53,7 @@ TIE_MARGIN = 0.5  # All fits that are this near to the best are tried.
 # The keypoints and stored thumbnails of two versions of one picture.
 MIN_INLIERS_TO_REGISTER = 5.0  # These are enough to register them.
 MIN_INLIERS = 8.0
+MIN_ROUGH_INLIERS = 6  # Each of the 246 pairs of near-duplicates in half of Corel-10k has more.
 MIN_COVERAGE = 0.6  # Of either picture.
 MIN_AGREEMENT = 0.68
 # Tuned on crops and rotations of 129 pictures from Wang, Corel-10k, Batik300 and DTD, against the
@@ -77,7 +79,7 @@ def near_duplicate_sets(
     for pair in pairs:
         components[linked[pair[0]]].append(pair)
     find = partial(_sets_in, subjects, n_kept is not None)
-    chunks = map_chunks(find, list(components.values()), n_threads, 16)
+    chunks = map_chunks(find, list(components.values()), n_threads, 16, "Aligning", "set")
     return [found for chunk in chunks for found in chunk]
 
 
@@ -89,7 +91,8 @@ def _candidates(subjects: list[Subject], n_kept: int | None) -> list[Pair]:
         asking, offered, is_kept = everyone[n_kept:], everyone[:n_kept], everyone < n_kept
     if not (len(asking) and len(offered)):
         return []
-    by_keypoints = sharing_keypoints((keys_of(each.features()) for each in subjects), is_kept)
+    keys = (keys_of(each.features()) for each in progress("Reading keypoints", subjects))
+    by_keypoints = sharing_keypoints(keys, is_kept)
     pairs = np.vstack([reoriented_thumbnails(thumbnails, asking, offered), by_keypoints])
     return list(dict.fromkeys(map(tuple, np.sort(pairs, axis=1).tolist())))
 
@@ -157,11 +160,11 @@ def register_whole(a: Fingerprint, b: Fingerprint) -> list[np.ndarray]:
 
     Each is an affine matrix between the two, upright and at full size.
     """
-    one_is_grey = is_grey(a.thumbnail) != is_grey(b.thumbnail)
+    one_is_grey = a.is_grey != b.is_grey
+    if not one_is_grey and abs(a.mean_color - b.mean_color).max() > MAX_COLOR_OFFSET:
+        return []
     planes = TO_YCBCR[:, :1] if one_is_grey else TO_YCBCR
     ours, theirs = a.thumbnail @ planes, b.thumbnail @ planes
-    if not one_is_grey and abs((ours - theirs).mean(axis=(0, 1))).max() > MAX_COLOR_OFFSET:
-        return []
     limit = MAX_GREY_ERROR if one_is_grey else MAX_THUMBNAIL_ERROR
     limit += SPRITE_ERROR / min(*a.size, *b.size)
 
@@ -199,6 +202,8 @@ def shared_content(a: Features, b: Features) -> Agreement | None:
 
     Inliers that repeat within an image are no evidence, since any two chequerboards have them.
     """
+    if count_rough_inliers(a, b) < MIN_ROUGH_INLIERS:
+        return None
     alignment = _align(a, b)
     if alignment.inlier_score < MIN_INLIERS:
         return None

@@ -63,9 +63,8 @@ def spare_sets(
     ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
     candidates = _candidates(subjects)
-    read = map_each(
-        partial(_contents_or_unknown, report), [[subjects[i]] for i in candidates], n_threads
-    )
+    tasks = [[subjects[i]] for i in candidates]
+    read = map_each(partial(_contents_or_unknown, report), tasks, n_threads, "Comparing")
     contents = dict(zip(candidates, read, strict=True))
 
     def priority(i: int) -> tuple:

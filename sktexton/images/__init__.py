@@ -23,6 +23,7 @@ from ._picture import (
     read_only,
     reason_for,
     rotated,
+    shortened,
 )
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "read_only",
     "reason_for",
     "rotated",
+    "shortened",
     "silence_decoders",
     "try_reading",
 ]

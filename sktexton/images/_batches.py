@@ -9,6 +9,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from PIL import Image
 
+from .._progress import progress
 from .._threads import count_workers
 from ._picture import (
     ImageError,
@@ -79,23 +81,40 @@ def map_chunks(
     items: Sequence[T],
     n_jobs: int | None,
     max_size: int | None = None,
+    title: str = "",
+    unit: str = "image",
 ) -> Iterator[R]:
-    """Yield ``function(chunk)`` for consecutive chunks of the items, in order."""
+    """Yield ``function(chunk)`` for consecutive chunks of the items, in order.
+
+    With a ``title``, they have a progress bar.
+    """
     backend, n_workers = get_active_backend(prefer="threads")[0], count_workers(n_jobs)
     is_local = getattr(backend, "supports_sharedmem", False)
     max_size = max_size or (CHUNK_SIZE if is_local else REMOTE_CHUNK_SIZE)
     size = max(min(math.ceil(len(items) / (4 * n_workers)), max_size), 1)
-    chunks = (items[start : start + size] for start in range(0, len(items), size))
+    starts = range(0, len(items), size)
+    chunks = (items[start : start + size] for start in starts)
     if is_local and (n_workers == 1 or len(items) <= 1):
-        return map(function, chunks)  # joblib would take longer to start than a query takes.
-    return_as = "generator" if backend.supports_return_generator else "list"
-    parallel = Parallel(n_workers, prefer="threads", return_as=return_as, batch_size=1)
-    return _closing_quietly(parallel(map(delayed(function), chunks)))
+        results: Any = map(function, chunks)  # joblib would take longer to start than a query.
+    else:
+        return_as = "generator" if backend.supports_return_generator else "list"
+        parallel = Parallel(n_workers, prefer="threads", return_as=return_as, batch_size=1)
+        results = parallel(map(delayed(function), chunks))
+    with progress(title, total=len(items), unit=unit) as bar, _closing_quietly(results):
+        for start, result in zip(starts, results, strict=True):
+            bar.update(min(size, len(items) - start))
+            yield result
 
 
-def map_each(function: Callable[..., R], tasks: Sequence[Any], n_jobs: int | None) -> list[R]:
+def map_each(
+    function: Callable[..., R],
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    title: str = "",
+    unit: str = "image",
+) -> list[R]:
     """Return ``function(*arguments)`` for each task's arguments, in order."""
-    chunks = map_chunks(partial(_call_with_each, function), tasks, n_jobs)
+    chunks = map_chunks(partial(_call_with_each, function), tasks, n_jobs, None, title, unit)
     return [result for chunk in chunks for result in chunk]
 
 
@@ -114,11 +133,11 @@ def count_readers(n_jobs: int | None, n_pixels: int | None) -> int | None:
     return min(count_workers(n_jobs), count_that_fit(n_pixels))
 
 
-def _closing_quietly(results: Any) -> Iterator[Any]:
+@contextmanager
+def _closing_quietly(results: Any) -> Iterator[None]:
     """A caller who stops early has an error to tell, which joblib's warning would precede."""
     try:
-        for result in results:  # noqa: UP028, as `yield from` would close them itself.
-            yield result
+        yield
     finally:
         if inspect.isgenerator(results) and results.gi_frame:
             with warnings.catch_warnings():
@@ -138,7 +157,7 @@ def area_of(source: ImageSource, position: int | None = None) -> int:
 
 def try_reading(sources: Sequence[ImageSource], min_side: int) -> list[int | str]:
     """Decode each image, on all cores. Return its area, or else the reason why it is unusable."""
-    return map_each(_area_or_reason, [(source, min_side) for source in sources], n_jobs=-1)
+    return map_each(_area_or_reason, [(source, min_side) for source in sources], -1, "Checking")
 
 
 def _area_or_reason(source: ImageSource, min_side: int) -> int | str:

@@ -29,6 +29,7 @@ from .errors import (
 from .schema import APPLICATION_ID, FORMAT_VERSION, OLDEST_UNCONVERTED, SCHEMAS, STATEMENTS
 
 WAIT_SECONDS = 60  # For another process's commit or read, not for its whole update.
+PAGE_SIZE = 2048  # An image's features would leave a quarter of SQLite's usual page empty.
 PARSING_ERRORS = ValueError, TypeError, LookupError, EOFError, AttributeError, zlib.error
 
 # A file's read lock belongs to the process. Threads whose reads overlapped would never release it,
@@ -238,6 +239,7 @@ def _file_state(file: Path) -> tuple[int, int]:
 @contextmanager
 def _writing(path: Path, name: Path, patience: float) -> Iterator[Database]:
     with _no_fork(), _connected(path, name) as db:
+        db.execute(f"PRAGMA page_size = {PAGE_SIZE}")  # It applies only to a new file.
         db.claim(patience)
         version = db.format_version()
         if version == 0:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from joblib import parallel_config
 
-from .._threads import count_threads
+from .._progress import progress
+from .._threads import count_threads, serial_blas
 from ..duplicates import (
     Dated,
     Difference,
@@ -98,7 +99,7 @@ def contents_of(
     }
     ordered = originals_first([list(each) for each in by_image.values()], must_stay)
     contents = []
-    for (image, by_date), order in zip(by_image.items(), ordered, strict=True):
+    for (image, by_date), order in zip(progress("Reading", by_image.items()), ordered, strict=True):
         with db.transaction():
             fingerprint = storage.intact_fingerprint(db, image)
         held_by = [by_date[dated] for dated in order]
@@ -165,7 +166,7 @@ def _related(
     """Return the sets of images that have the same pixels, or that are near-duplicates."""
     subjects = [content.subject() for content in contents]
     # The subjects read from an open index, which another process could not.
-    with parallel_config("threading"):
+    with parallel_config("threading"), serial_blas():
         n_threads = min(count_threads(n_jobs), MAX_THREADS)
         if not similar:
             return [
@@ -174,9 +175,10 @@ def _related(
             ]
         sets = near_duplicate_sets(subjects, n_threads, n_kept)
         tasks = [([subjects[i] for i in s], failures.report, n_kept is not None) for s in sets]
+        orders = map_each(original_first, tasks, n_threads, "Comparing", "set")
         return [
             [(contents[found[place]], difference) for place, difference in order]
-            for found, order in zip(sets, map_each(original_first, tasks, n_threads), strict=True)
+            for found, order in zip(sets, orders, strict=True)
             if order
         ]
 

@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.preprocessing import normalize, scale
 
+from .._progress import progress
 from ..retrieval import Retriever
 from .snapshot import Snapshot, VectorSpace
 
@@ -53,7 +54,8 @@ def _clusters(distances: np.ndarray) -> np.ndarray:
         return silhouette_score(distances, labels, metric="precomputed") if is_defined else 0
 
     clusterer = AgglomerativeClustering(None, metric="precomputed", linkage="average")
-    found = {
-        cut: clusterer.set_params(distance_threshold=cut).fit_predict(distances) for cut in CUTS
-    }
-    return found[max(CUTS, key=lambda cut: silhouette(found[cut]) + COARSENESS * cut)]
+    found, scores = {}, {}
+    for cut in progress("Grouping", CUTS, unit="step"):
+        found[cut] = clusterer.set_params(distance_threshold=cut).fit_predict(distances)
+        scores[cut] = silhouette(found[cut]) + COARSENESS * cut
+    return found[max(CUTS, key=scores.__getitem__)]

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from .._progress import Progress
+from .._progress import showing_progress
+from .._threads import count_threads
 from .._validation import check_flag, check_integer, check_n_jobs
 from ..descriptors import ImageTransformer
 from ..duplicates import Dependents
@@ -50,7 +51,7 @@ from .sources import (
     as_ids,
     as_table_source,
 )
-from .tags import tag_picture, tag_stored, unlabelled
+from .tags import tag_all
 from .writer import Writer
 
 T = TypeVar("T")
@@ -65,15 +66,16 @@ def _repair_and_retry(answer: Callable[..., T]) -> Callable[..., T]:
 
     @wraps(answer)
     def wrapper(index: "ImageIndex", *arguments: Any, **options: Any) -> T:
-        try:
+        with showing_progress(index.verbose):
+            try:
+                return answer(index, *arguments, **options)
+            except DamagedDataError:
+                with index._file.repairing() as db:
+                    Writer(db, index._current(db).method, index.n_jobs).repair()
+                    db.commit()
+            except OutdatedError:
+                index._source.extract_again(index.n_jobs)
             return answer(index, *arguments, **options)
-        except DamagedDataError:
-            with index._file.repairing() as db:
-                Writer(db, index._current(db).method, index.n_jobs).repair()
-                db.commit()
-        except OutdatedError:
-            index._source.extract_again(index.n_jobs, index.verbose)
-        return answer(index, *arguments, **options)
 
     return wrapper
 
@@ -116,7 +118,7 @@ class ImageIndex:
     n_jobs : int, default=-1
         The number of threads, or of workers under a joblib backend. -1 is all of them.
     verbose : bool, default=False
-        Whether `update` shows a progress bar.
+        Whether long jobs show progress bars: `update`, `add`, `tag`, `duplicates` and `groups`.
 
     See Also
     --------
@@ -218,7 +220,8 @@ class ImageIndex:
             If the file is damaged, of a newer format or another folder's, or if it must be
             written and cannot be.
         """
-        return self._source.update(prune, reset_exclude, reset_table, self.n_jobs, self.verbose)
+        with showing_progress(self.verbose):
+            return self._source.update(prune, reset_exclude, reset_table, self.n_jobs)
 
     def add(self, images: Any, ids: Iterable[str], attributes: Any = None) -> None:
         """Put images in a store that has no folder. If any of them is unusable, none is added.
@@ -234,7 +237,8 @@ class ImageIndex:
             A store can have 256 names of up to 200 characters, an image 100,000 characters of
             text, and an integer 64 bits.
         """
-        self._source.add(images, ids, attributes, self.n_jobs)
+        with showing_progress(self.verbose):
+            self._source.add(images, ids, attributes, self.n_jobs)
 
     def set_attributes(self, ids: Iterable[str], attributes: Any) -> None:
         """Replace all the attributes of some of a store's images, by a dict for each."""
@@ -474,7 +478,7 @@ class ImageIndex:
         needed = None if similar else Dependents(folders, self._named_by_table(), failures.report)
         # A file is no proof that itself can go. Where the folders overlap, it is the inner one's.
         is_inside = len(folders) == 2 and folders[0].resolve() in folders[1].resolve().parents
-        with ExitStack() as stack:
+        with showing_progress(self.verbose), ExitStack() as stack:
             listed = {
                 index: stack.enter_context(index._listed(seen, needed, failures))
                 for index in ((against, self) if is_inside else (self, against))
@@ -497,7 +501,8 @@ class ImageIndex:
         """
         snapshot, space = self._color_space(needs_descriptor=True)
         _warn(snapshot.caveat)
-        found = groups_of(snapshot, space)
+        with showing_progress(self.verbose):
+            found = groups_of(snapshot, space)
         return [[self._source.path_of(name) or name for name in names] for names in found]
 
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -597,16 +602,7 @@ class ImageIndex:
     def _tag(self, sources: list[Any] | None, column: str, options: Options) -> list[Tag]:
         with self._opened_for(options._replace(per=column)) as (index, caveat):
             _warn(caveat, stacklevel=5)
-            asked = unlabelled(index, column) if sources is None else sources
-            progress = Progress(
-                asked, desc="Tagging", unit="image", leave=False, disable=not self.verbose
-            )
-            if sources is None:
-                return [tag_stored(index, name, column, options) for name in progress]
-            return [
-                tag_picture(index, source, column, options._replace(box=None) if i else options)
-                for i, source in enumerate(progress)
-            ]
+            return tag_all(index, sources, column, options)
 
     @_repair_and_retry
     def _color_space(self, needs_descriptor: bool) -> tuple[Snapshot, VectorSpace]:
@@ -632,8 +628,9 @@ class ImageIndex:
                 stored = snapshot.stored_attributes(db)
             needs_table = bool(options.where) or (options.per, options.labels) != (None, None)
             attributes, caveat = self._attributes(db, snapshot, stored, needs_table)
+            n_threads = count_threads(self.n_jobs)
             index = OpenIndex(
-                db, self._source, snapshot, attributes, space, inverted, network_vectors
+                db, self._source, snapshot, attributes, space, n_threads, inverted, network_vectors
             )
             gaps = snapshot.caveat_on_matching if options.match else snapshot.caveat
             yield index, _joined(gaps, caveat)

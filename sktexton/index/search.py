@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._threads import count_threads
 from .._validation import check_flag, check_integer
 from ..images import ImageError, ImageSource, open_picture
 from ..matching import LIKELY_CONFIDENCE, Filter, InvertedFile, Query, Result, search_gallery
@@ -65,6 +64,7 @@ class OpenIndex(NamedTuple):
     snapshot: Snapshot
     attributes: Attributes
     space: VectorSpace
+    n_threads: int  # That one search may use.
     inverted: InvertedFile | None = None  # Only for matching.
     network_vectors: np.ndarray | None = None  # Only for a text query.
 
@@ -214,7 +214,7 @@ def rank_files(
         allowed,
         rejected=_rejected_queries(index.source, options.unlike),
         cosines=cosines,
-        n_threads=count_threads(index.snapshot.n_jobs),
+        n_threads=index.n_threads,
     )
 
     def each_file() -> Iterator[tuple[int, Result]]:

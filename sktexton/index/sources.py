@@ -194,7 +194,7 @@ class Folder:
     # Writing
 
     def update(
-        self, prune: bool, reset_exclude: bool, reset_table: bool, n_jobs: int | None, verbose: bool
+        self, prune: bool, reset_exclude: bool, reset_table: bool, n_jobs: int | None
     ) -> UpdateReport:
         os.scandir(self.folder).close()  # A missing folder is the error, not its index.
         if isinstance(self.table.source, Path):
@@ -206,7 +206,7 @@ class Folder:
                 exclude = list(dict.fromkeys([*remembered, *self.exclude]))
                 if reset_table:
                     self._remember_table(db, NO_TABLE)
-                update = self._start_update(db, exclude, prune, n_jobs, verbose)
+                update = self._start_update(db, exclude, prune, n_jobs)
                 report = update.run(self.choice, self.folder)
                 report = self._with_table_notes(db, report, table := self._table_in_use(db))
                 if self._has_given_table and isinstance(table.source, Path):  # It proved usable.
@@ -221,11 +221,11 @@ class Folder:
                         return self._with_table_notes(db, unchanged, self._table_in_use(db))
             raise
 
-    def extract_again(self, n_jobs: int | None, verbose: bool) -> None:
+    def extract_again(self, n_jobs: int | None) -> None:
         """Bring the features to this version of the descriptor, if the files and index allow."""
         if self.root.is_dir():
             with suppress(ReadOnlyError, IndexBusyError), self.file.writing() as db:
-                update = self._start_update(db, db.get("exclude", []), False, n_jobs, verbose)
+                update = self._start_update(db, db.get("exclude", []), False, n_jobs)
                 update.run(self.choice, self.folder, only_known=True)
 
     def add(self, *_: Any) -> NoReturn:
@@ -234,7 +234,7 @@ class Folder:
     set_attributes = remove = add
 
     def _start_update(
-        self, db: Database, exclude: list[str], prune: bool, n_jobs: int | None, verbose: bool
+        self, db: Database, exclude: list[str], prune: bool, n_jobs: int | None
     ) -> Update:
         entries, listing = storage.file_entries(db), list_images(self.root, exclude)
         if not prune:
@@ -243,7 +243,7 @@ class Folder:
         db.set("exclude", exclude)
         if listing.images or not entries:
             db.set("folder", os.path.realpath(self.root))
-        return Update(db, self.root, listing, entries, prune, n_jobs, verbose)
+        return Update(db, self.root, listing, entries, prune, n_jobs)
 
     def _report_if_up_to_date(self, db: Database) -> UpdateReport | None:
         """A folder that has not changed needs no right to write."""
@@ -327,7 +327,7 @@ class Store:
     def update(self, *_: Any) -> NoReturn:
         raise ValueError("This index has no folder to update from. Use add and remove.")
 
-    def extract_again(self, n_jobs: int | None, verbose: bool) -> None:
+    def extract_again(self, n_jobs: int | None) -> None:
         """It has no pixels to do that with."""
 
     def add(self, images: Any, ids: Any, attributes: Any, n_jobs: int | None) -> None:
@@ -352,7 +352,7 @@ class Store:
             db.set("has_folder", False)
             writer = Writer(db, method, n_jobs)
             tasks = [Task(names[i], image, position=i) for i, image in enumerate(images)]
-            for chunk in map_chunks(partial(read_all, method), tasks, n_jobs):
+            for chunk in map_chunks(partial(read_all, method), tasks, n_jobs, title="Adding"):
                 for reading in chunk:
                     if reading.error is not None:
                         raise reading.error

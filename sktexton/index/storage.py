@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._progress import progress
 from ..duplicates import Fingerprint
 from ..images import Stamp
 from ..matching import N_WORDS, SEGMENT_IMAGES, Features, Segment, features_versions
@@ -446,7 +447,7 @@ def extend_segments(db: Database, is_final: bool = True) -> None:
     serials = _serials_past(db, previous)
     for start in range(0, len(serials), SEGMENT_IMAGES):
         last = serials[start : start + SEGMENT_IMAGES][-1]
-        (starts, postings), images = _invert(db, previous, last)
+        (starts, postings), images = _invert(db, previous, last, "Sorting keypoints")
         directory = zlib.compress(np.concatenate([np.diff(starts), images]).astype("<u4").data, 1)
         postings = postings.astype("<u8", copy=False)
         row = last, previous, len(images), checksum(directory, postings), directory, postings.nbytes
@@ -495,12 +496,12 @@ def _serials_past(db: Database, previous: int) -> list[int]:
     return db.column("SELECT serial FROM features WHERE serial > ? ORDER BY serial", previous)
 
 
-def _invert(db: Database, previous: int, last: int) -> tuple[Segment, np.ndarray]:
+def _invert(db: Database, previous: int, last: int, title: str = "") -> tuple[Segment, np.ndarray]:
     query = "SELECT image FROM features WHERE serial > ? AND serial <= ? ORDER BY serial"
     images: list[int] = []
 
     def each_intact() -> Iterator[Features]:
-        for image in db.column(query, previous, last):
+        for image in progress(title, db.column(query, previous, last)):
             if keypoints := intact_keypoints(db, image):
                 images.append(image)
                 yield keypoints

@@ -9,12 +9,15 @@ sibling, such as another flavour in the same design, so those keypoints lower th
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from scipy.special import expit
 
-from ..images import ImageError
+from .._threads import serial_blas
+from ..images import ImageError, map_each
 from ..matching import MATCH_CONFIDENCE, Result
 from . import storage
 from .results import Hit, Tag
@@ -33,7 +36,23 @@ SIBLING_WEIGHT, KIND_EVIDENCE = -1.5, 1.0
 SAME_PATTERN_DISTANCE = 0.25
 
 
-def tag_picture(index: OpenIndex, source: Any, heading: str, options: Options) -> Tag:
+def tag_all(
+    index: OpenIndex, sources: list[Any] | None, heading: str, options: Options
+) -> list[Tag]:
+    """Tag some pictures, or else the stored ones that have no value. A box is of the first."""
+    if sources is None:
+        tag: Any = _tag_stored
+        tasks = [(name, heading, options) for name in _unlabelled(index, heading)]
+    else:
+        tag, whole = _tag_picture, options._replace(box=None)
+        tasks = [(source, heading, whole if i else options) for i, source in enumerate(sources)]
+    # Several pictures get a thread each, which gains more than sharing the work of one does.
+    n_threads, index = index.n_threads, index if len(tasks) == 1 else index._replace(n_threads=1)
+    with parallel_config("threading"), serial_blas():  # No other process has this connection.
+        return map_each(partial(tag, index), tasks, n_threads, "Tagging" * (len(tasks) > 1))
+
+
+def _tag_picture(index: OpenIndex, source: Any, heading: str, options: Options) -> Tag:
     """Tag one picture. The ``like`` of the options is the feedback beside it."""
     column = index.attributes.column(heading)
     if not column.values:
@@ -87,17 +106,17 @@ def _same_kind(hits: list[Result], distances: np.ndarray, unit: float) -> float:
     return float(expit(log_odds + SPREAD_WEIGHT * math.log((nearest + 0.05) / (spread + 0.05))))
 
 
-def tag_stored(index: OpenIndex, name: str, heading: str, options: Options) -> Tag:
+def _tag_stored(index: OpenIndex, name: str, heading: str, options: Options) -> Tag:
     """A store has no pixels, and a file may have gone. Such a picture goes by its vector alone."""
     as_hit = Hit(0, None, 0.0, name)
     try:
-        tag = tag_picture(index, index.source.path_of(name) or as_hit, heading, options)
+        tag = _tag_picture(index, index.source.path_of(name) or as_hit, heading, options)
     except (ImageError, FileNotFoundError):
-        tag = tag_picture(index, as_hit, heading, options)
+        tag = _tag_picture(index, as_hit, heading, options)
     return replace(tag, id=name)
 
 
-def unlabelled(index: OpenIndex, heading: str) -> list[str]:
+def _unlabelled(index: OpenIndex, heading: str) -> list[str]:
     attributes = index.attributes
     codes = attributes.column(heading).codes[attributes.passing(None).rows]
     return sorted(name for name, code in zip(attributes.names, codes, strict=True) if code < 0)

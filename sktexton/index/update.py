@@ -14,7 +14,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from .._progress import Progress
 from ..images import (
     IN_ICLOUD,
     READER,
@@ -162,7 +161,6 @@ class Update:
         entries: Mapping[str, Entry],
         prune: bool,
         n_jobs: int | None,
-        verbose: bool,
     ) -> None:
         with db.parsing("a setting"):
             known_mounts = {} if prune else dict(db.get("mounts") or {})
@@ -170,7 +168,7 @@ class Update:
         absent = {name: known_mounts[name] for name in listing.unreadable.keys() & known_mounts}
         self.mounts = listing.mounts | absent
         self.db, self.folder, self.listing, self.prune = db, folder, listing, prune
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.n_jobs = n_jobs
         self.before, self.entries = entries, dict(entries)
         self.lost = {} if prune else out_of_reach(listing, entries)
         self.failures: dict[str, OSError] = {}
@@ -292,7 +290,7 @@ class Update:
             sizes.update({entry.stamp.size for entry in self.entries.values() if entry.image})
         names = [name for name in unread if sizes[stamps[name].size] > 1]
         paths = [os.path.join(self.folder, name) for name in names]
-        chunks = map_chunks(_digests_and_notes, paths, self.n_jobs)
+        chunks = map_chunks(_digests_and_notes, paths, self.n_jobs, title="Hashing", unit="file")
         found = dict(zip(names, (each for chunk in chunks for each in chunk), strict=True))
         copies: dict[str, dict[str, bytes]] = defaultdict(dict)
         firsts: dict[bytes, str] = {}
@@ -346,16 +344,12 @@ class Update:
         """Yield readings whenever it is time to commit them."""
         readings: list[Reading] = []
         due, work = time.monotonic(), partial(read_all, writer.method)
-        with Progress(
-            total=len(tasks), desc=title, unit="image", leave=False, disable=not self.verbose
-        ) as bar:
-            for chunk in map_chunks(work, tasks, self.n_jobs, CHUNK_SIZE):
-                readings += chunk
-                bar.update(len(chunk))
-                if (start := time.monotonic()) >= due:
-                    yield readings
-                    readings, end = [], time.monotonic()
-                    due = end + max(COMMIT_SECONDS, min((end - start) / COMMIT_SHARE, 10))
+        for chunk in map_chunks(work, tasks, self.n_jobs, CHUNK_SIZE, title):
+            readings += chunk
+            if (start := time.monotonic()) >= due:
+                yield readings
+                readings, end = [], time.monotonic()
+                due = end + max(COMMIT_SECONDS, min((end - start) / COMMIT_SHARE, 10))
         if readings:
             yield readings
 

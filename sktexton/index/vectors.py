@@ -5,7 +5,8 @@ blocks, and a few changes touch only their own blocks, so they cost the same at 
 """
 
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
@@ -13,8 +14,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.utils import gen_batches
 
+from .._progress import progress
 from ..descriptors import ImageTransformer
 from ..retrieval import Retriever, without_self
 from . import storage
@@ -26,8 +27,9 @@ BLOCK_IMAGES = 256
 BATCH_SIZE = 512
 KEPT = "kept"  # A user's fit is stored under this name, apart from all that can be made again.
 DRIFT = 0.02  # The share of the collection that may come or go before the fit is redone.
-# While files are still being read, a rough fit has to do: it is redone at each fourfold growth.
-ROUGH_GROWTH, ROUGH_LIMIT = 4, 1000
+# While files are still being read, a rough fit on at most so many images has to do. It is redone at
+# each fourfold growth, until there are that many.
+ROUGH_IMAGES, ROUGH_GROWTH = 250, 4
 # So many rows may come or go before the stored graph is updated. Until then, each reader does it.
 MAX_UNLINKED = 32
 
@@ -179,7 +181,7 @@ def converted_features(
     arrays: Arrays, method: Method, images: np.ndarray, convert: Callable[[np.ndarray], Any]
 ) -> np.ndarray:
     """Convert stored features a batch at a time, since an update takes the most memory here."""
-    for batch in gen_batches(len(images), BATCH_SIZE):
+    for batch in _batches(len(images), BATCH_SIZE, "Reading features"):
         features = storage.read_features(arrays.db, arrays.record_id, method.record, images[batch])
         rows = convert(features)
         if batch.start == 0:
@@ -188,7 +190,7 @@ def converted_features(
     return gathered
 
 
-def refit(arrays: Arrays, method: Method, n_jobs: int | None, with_graph: bool) -> None:
+def refit(arrays: Arrays, method: Method, n_jobs: int | None, is_final: bool) -> None:
     """Replace all that is stored of a space. It is fitted as a pipeline is on the sorted files."""
     by_name = storage.searchable_images(arrays.db, arrays.record_id)
     if not len(by_name):
@@ -197,7 +199,8 @@ def refit(arrays: Arrays, method: Method, n_jobs: int | None, with_graph: bool) 
     descriptor = method.new_descriptor(arrays.space)
     is_learned = method.has_second_stage and not method.keeps_fit(arrays.space)
     if is_learned:
-        sample = by_name[descriptor.positions_to_fit(len(by_name))]
+        among = by_name if is_final else by_name[:: math.ceil(len(by_name) / ROUGH_IMAGES)]
+        sample = among[descriptor.positions_to_fit(len(among))]
         descriptor.fit_on_features(converted_features(arrays, method, sample, np.asarray))
     fit = arrays_of_fit(descriptor) if is_learned else {}
     arrays.drop()
@@ -205,12 +208,14 @@ def refit(arrays: Arrays, method: Method, n_jobs: int | None, with_graph: bool) 
     # The fit is read back, so that stored images and later queries go through the same numbers.
     images = np.sort(by_name)
     vectors = _vectors_of(arrays, method, fitted_descriptor(arrays, method), images)
-    has_graph = with_graph and method.stores_graph(arrays.space, len(images))
+    has_graph = is_final and method.stores_graph(arrays.space, len(images))
     rows = Rows.unlinked(images, vectors, has_graph)
     if has_graph:
         link(rows, method.retriever(n_jobs))
     arrays.put_rows(rows, images)
-    arrays.put_summary(Summary(rows.vectors.shape[1], len(images), len(images), 0, has_graph))
+    # When a rough fit is made depends on the machine's speed, so it must never be the last one.
+    n_rows, n_changes = len(images), 0 if is_final else len(images)
+    arrays.put_summary(Summary(rows.vectors.shape[1], n_rows, n_rows, n_changes, has_graph))
 
 
 def follow_changes(
@@ -280,11 +285,19 @@ def link(rows: Rows, retriever: Retriever) -> np.ndarray:
             is_changed[near] = True
 
     among_all, broken = clone(retriever).fit(vectors), np.flatnonzero(is_broken)
-    for start in range(0, len(broken), 16 * BATCH_SIZE):
-        part = broken[start : start + 16 * BATCH_SIZE]
+    for batch in _batches(len(broken), 16 * BATCH_SIZE, "Finding neighbours"):
+        part = broken[batch]
         lengths, others = without_self(among_all.kneighbors(vectors[part], N_NEIGHBORS + 1), part)
         distances[part], neighbors[part] = lengths, ids[others]
     return ids[is_changed]
+
+
+def _batches(n_images: int, size: int, title: str) -> Iterator[slice]:
+    """Yield slices, with a progress bar if there are several."""
+    with progress(title * (n_images > size), total=n_images) as bar:
+        for start in range(0, n_images, size):
+            yield slice(start, start + size)
+            bar.update(min(size, n_images - start))
 
 
 def _refit_is_due(summary: Summary, is_final: bool, can_learn: bool) -> bool:
@@ -292,7 +305,7 @@ def _refit_is_due(summary: Summary, is_final: bool, can_learn: bool) -> bool:
         return summary.n_rows > 0
     if is_final:
         return can_learn and summary.n_changes > DRIFT * summary.n_fitted
-    is_rough = summary.n_fitted < ROUGH_LIMIT and summary.n_rows > ROUGH_GROWTH * summary.n_fitted
+    is_rough = summary.n_fitted < ROUGH_IMAGES and summary.n_rows > ROUGH_GROWTH * summary.n_fitted
     return can_learn and is_rough
 
 

@@ -138,7 +138,7 @@ class Writer:
         storage.drop_damaged_features(db, self.record_id, self.method.record)
         storage.drop_damaged_keypoints(db)
         for arrays in reversed(self._spaces):
-            vectors.refit(arrays, self.method, self.n_jobs, with_graph=True)
+            vectors.refit(arrays, self.method, self.n_jobs, is_final=True)
         storage.drop_segments(db)
         storage.extend_segments(db)
 

@@ -26,6 +26,7 @@ from .geometry import (
     Alignment,
     Match,
     corners_of,
+    count_rough_inliers,
     covered_shares,
     number_things,
     scaling,
@@ -42,7 +43,7 @@ from .keypoints import (
     pack_thumbnail,
     working_to_image,
 )
-from .photometric import Agreement, warp
+from .photometric import Agreement, blurred, warp
 from .search import Result, search_gallery
 
 __all__ = [
@@ -65,7 +66,9 @@ __all__ = [
     "Query",
     "Result",
     "Segment",
+    "blurred",
     "corners_of",
+    "count_rough_inliers",
     "covered_shares",
     "features_of",
     "features_versions",

@@ -14,7 +14,8 @@ of the query's affine views, and with a longer list.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from functools import cache
 
 import numpy as np
 from PIL import Image
@@ -40,12 +41,16 @@ from .keypoints import N_AFFINE_VIEWS, Keypoints, Query, read_original
 # These trade time for recall, and were tuned on half of the Grocery Store cartons.
 N_VOTED = 8  # So many of the most voted images are aligned with the query,
 N_VOTED_WITH_VIEWS = 28  # and so many when its affine views are used too.
+MIN_VOTE_SHARE = 0.15  # Those need this share of the most votes.
 N_UNFILTERED = 3  # Of those, so many need not pass a filter.
 N_COMPARED = 8  # The best of those are also compared as pictures,
 MIN_INLIER_SCORE = 2.5  # if their inlier score is this large,
 MIN_SHARE_OF_BEST = 0.1  # and at least this share of the largest.
 MIRROR_MARGIN = 1.25  # How much better a mirror image must do. Few queries are one.
-SURE = 0.75  # With a match of this confidence, more keypoints are not sought.
+CLEAR_INLIERS = 15.0  # Once an image has so many, only votes for a mirror image earn it a try.
+SURE = 0.75  # More keypoints are not sought with a match of this confidence,
+ENOUGH_INLIERS = 30.0  # or with so many inliers.
+SLANT_INLIERS, SLANT_SHARE = 7.0, 0.25  # So many, over this share of a query, show its slant.
 ROTATION_INLIER_SCORE = 10.0  # So many rare points tell which way up a query is, match or not.
 NEGLIGIBLE = 0.02  # A confidence under this is not worth weighing against competitors.
 MAIN_SHARE = 0.4  # An object that covers less of the query may be in the background.
@@ -101,8 +106,6 @@ class Candidates:
         The rows whose contents are those of the query.
     evidence : dict of Evidence
         The best alignment of each row that was verified.
-    compared : dict of Evidence
-        Those of them that were also compared pixel by pixel.
     leads : dict of float
         For each image of the object that is nearest by its vector, how far it leads the next one.
     """
@@ -123,14 +126,13 @@ class Candidates:
         left_out = scope.left_out
         self.identical = [row for row in gallery.rows_with(query.digest) if row not in left_out]
         self.evidence: dict[int, Evidence] = {}
-        self.compared: dict[int, Evidence] = {}
 
         # Each of these remembers work that a later round would otherwise repeat.
+        self._compared: dict[int, Evidence] | None = None
         self._confidences: dict[int, float] | None = None
         self._rated: dict[Evidence, tuple[float, Measures]] = {}  # With no competitor.
-        self._aligned_with_views: set[int] = (
-            set()
-        )  # The rows that were aligned with the affine views too.
+        self._aligned_with_views: set[int] = set()
+        self._distinctive_share = cache(distinctive_share)
         self._originals: dict[int, Image.Image | None] = {}
         self._mark_log_odds: dict[tuple[Evidence, Evidence], float | None] = {}
         self._copies = DisjointSet()
@@ -140,7 +142,7 @@ class Candidates:
             self.measure_leads(vector)
 
         # Spare threads start on the views at once. With none, a view is made only if it is used.
-        self._views = map_each(query.affine_view_keypoints, range(N_AFFINE_VIEWS))
+        self._views = [map_each(query.affine_view_keypoints, [i]) for i in range(N_AFFINE_VIEWS)]
         self._votes, self._commonness = gallery.inverted.vote([query.keypoints], left_out)
         self._verify(n_hits)
 
@@ -157,8 +159,9 @@ class Candidates:
         for n_checked in range(N_VOTED, len(voted) + N_VOTED + 1, N_VOTED):
             new = [row for row in dict.fromkeys(rows) if row not in self.evidence]
             self._align(new, points, self._commonness)
+            if self._best_inlier_score >= CLEAR_INLIERS:
+                new = [row for row in new if mirrored_votes[row] > self._votes[row]]
             self._align(new, points.mirrored, mirrored_commonness, MIRROR_MARGIN)
-            self._compare_best()
             if not self._reaches(MATCH_CONFIDENCE, n_checked / 2):  # Many matches earn more.
                 break
             rows = voted[n_checked : n_checked + N_VOTED]
@@ -173,21 +176,31 @@ class Candidates:
         points, self._votes, commonness = self._with_views
         if rows is None:
             voted = self._most_voted(self._votes, N_VOTED_WITH_VIEWS)
-            rows = [*self.compared, *self._similar, *voted]
+            voted = [r for r in voted if self._votes[r] >= MIN_VOTE_SHARE * self._votes.max()]
+            rows = [*self._most_inliers()[:N_COMPARED], *self._similar, *voted]
         if new := [row for row in dict.fromkeys(rows) if row not in self._aligned_with_views]:
             self._aligned_with_views.update(new)
             self._align(new, points, commonness)
-            self._compare_best()
 
     @cached_property
     def _with_views(self) -> tuple[Keypoints, np.ndarray, np.ndarray]:
         """The keypoints of the query and of its views together, their votes and commonness."""
-        views = list(self._views)
+        # This thread starts from the last, since the spare ones have started from the first.
+        views = [next(self._views[i]) for i in self._view_directions()[::-1]][::-1]
         votes, commonness = self._gallery.inverted.vote(
             views, self._scope.left_out, map_each=self._map
         )
         points = Keypoints.joined([self._query.keypoints, *views])
         return points, self._votes + votes, np.concatenate([self._commonness, commonness])
+
+    def _view_directions(self) -> list[int]:
+        """Choose the affine views: all, or the two that best undo a slant that is known already."""
+        best = max(self.evidence.values(), key=lambda each: each.inlier_score, default=None)
+        if best is None or best.inlier_score < SLANT_INLIERS or best.shares[0] < SLANT_SHARE:
+            return list(range(N_AFFINE_VIEWS))
+        x, y = np.linalg.svd(best.alignment.affine[:2, :2])[2][1]  # It shrinks this way the most.
+        nearest = math.floor(math.atan2(y, x) / math.pi * N_AFFINE_VIEWS)
+        return sorted((nearest + i) % N_AFFINE_VIEWS for i in range(2))
 
     def _most_voted(self, votes: np.ndarray, n_rows: int) -> list[int]:
         """Return the rows with the most votes, of which a few need not pass the filter."""
@@ -201,6 +214,7 @@ class Candidates:
         self, rows: list[int], points: Keypoints, commonness: np.ndarray, margin: float = 1
     ) -> None:
         """Align points with each image. That replaces an earlier try if it wins by the margin."""
+        self._compared = self._confidences = None
         for row in rows:
             earlier = self.evidence.get(row)
             stored = earlier.stored if earlier else self._gallery.features(row)
@@ -209,27 +223,50 @@ class Candidates:
                 if not earlier or found.inlier_score > margin * earlier.inlier_score:
                     self.evidence[row] = found
 
-    def _compare_best(self) -> None:
-        """Compare the pixels of the images with the most inliers, and rate each by itself."""
-        ranked = sorted(self.evidence, key=lambda row: -self.evidence[row].inlier_score)
-        best = self.evidence[ranked[0]].inlier_score if ranked else 0
-        least = max(MIN_INLIER_SCORE, MIN_SHARE_OF_BEST * min(best, MAX_POINTS))
-        self.compared, self._confidences, n_more = {}, None, N_COMPARED
-        for row in ranked:
-            evidence = self.evidence[row]
-            if evidence.inlier_score >= least and n_more:
-                if evidence not in self._rated:
-                    values = measures(evidence)
-                    self._rated[evidence] = probability_alone(evidence, values), values
-                self.compared[row] = evidence
-                n_more -= self._rated[evidence][0] < MATCH_CONFIDENCE
+    @property
+    def _best_inlier_score(self) -> float:
+        return max((evidence.inlier_score for evidence in self.evidence.values()), default=0)
+
+    def _most_inliers(self) -> list[int]:
+        """Return the rows that have enough inliers to be worth comparing, the most first."""
+        scores = {row: evidence.inlier_score for row, evidence in self.evidence.items()}
+        least = max(MIN_INLIER_SCORE, MIN_SHARE_OF_BEST * min(self._best_inlier_score, MAX_POINTS))
+        return sorted((row for row in scores if scores[row] >= least), key=lambda r: -scores[r])
+
+    @property
+    def compared(self) -> dict[int, Evidence]:
+        """The best of the aligned images, which are compared with the query pixel by pixel."""
+        if self._compared is None:
+            self._compared, n_more = {}, N_COMPARED
+            for row in self._most_inliers():
+                if n_more:
+                    self._compared[row] = self.evidence[row]
+                    n_more -= self._rating(row)[0] < MATCH_CONFIDENCE
+        return self._compared
+
+    def _rating(self, row: int) -> tuple[float, Measures]:
+        """Compare an image's pixels. Return its probability by itself, and the measures of that."""
+        if (evidence := self.evidence[row]) not in self._rated:
+            values = measures(evidence)
+            self._rated[evidence] = probability_alone(evidence, values), values
+        return self._rated[evidence]
 
     def _reaches(self, confidence: float, n_rows: float) -> bool:
-        """Tell whether so many images have a confidence."""
-        alone = map(self._probability, self.compared)
-        if len(self.identical) + sum(each >= confidence for each in alone) < n_rows:
+        """Tell whether so many images have a confidence, with as few comparisons as will do."""
+        n_rows -= len(self.identical)
+        rows = [row for row in self._most_inliers() if row not in self.identical]
+        if not 0 < n_rows <= len(rows):
+            return n_rows <= 0
+        # Another image is seldom sure when none of these is, and a later round would replace it.
+        favourites = [rows[0], *(row for row in rows if row in self.leads)]
+        if all(self._probability(row) < confidence for row in favourites):
             return False
-        return sum(each >= confidence for each in self.confidences.values()) >= n_rows
+        rows = [r for r in rows if r in self.compared and self._probability(r) >= confidence]
+        if len(rows) < n_rows:
+            return False
+        is_pooled = self._scope.groups is not None
+        found = (self.confidences[row] if is_pooled else self._confidence(row) for row in rows)
+        return sum(each >= confidence for each in found) >= n_rows
 
     def discard(self, rows: Collection[int], still_compete: bool = True) -> None:
         """Take images out of the result.
@@ -242,7 +279,7 @@ class Candidates:
                 known.pop(row, None)
         self.identical = [row for row in self.identical if row not in rows]
         if not still_compete:
-            self._compare_best()
+            self._compared = self._confidences = None
 
     # The lead of the nearest object
 
@@ -279,12 +316,10 @@ class Candidates:
 
     def _probability(self, row: int) -> float:
         """Return a compared image's probability with its lead, if no other competes with it."""
-        evidence = self.compared[row]
-        probability, values = self._rated[evidence]
-        if row in self.leads and not self._is_in_range(row, self.compared):
-            probability += (1 - probability) * probability_by_lead(
-                evidence, values, self.leads[row]
-            )
+        probability, values = self._rating(row)
+        if row in self.leads and not self._is_in_range(row, self.evidence):
+            by_lead = probability_by_lead(self.evidence[row], values, self.leads[row])
+            probability += (1 - probability) * by_lead
         return probability
 
     def _is_in_range(self, row: int, among: dict[int, Evidence]) -> bool:
@@ -303,49 +338,46 @@ class Candidates:
         is put off until this is read.
         """
         if self._confidences is None:
-            rated = {
-                row: (self._probability(row), self._rated[evidence][1])
-                for row, evidence in self.compared.items()
-            }
-            alone = {row: each for row, each in rated.items() if each[0] > NEGLIGIBLE}
-            self._confidences = {
-                row: probability / (1 + self._odds(row, self.compared, values))
-                for row, (probability, values) in alone.items()
-            }
+            rated = {row: self._probability(row) for row in self.compared}
+            alone = {row: each for row, each in rated.items() if each > NEGLIGIBLE}
+            self._confidences = {row: self._confidence(row) for row in alone}
             if self._scope.groups is not None:
                 self._pool(self._scope.groups, alone)
             self._confidences |= dict.fromkeys(self.identical, 1.0)
         return self._confidences
 
-    def _pool(self, groups: np.ndarray, alone: dict[int, tuple[float, Measures]]) -> None:
+    def _confidence(self, row: int) -> float:
+        return self._probability(row) / (1 + self._odds(row, self.compared))
+
+    def _pool(self, groups: np.ndarray, alone: dict[int, float]) -> None:
         """Pictures of one product do not compete. Give its likeliest the product's confidence."""
         for group in set(groups[list(alone)]):
-            rows = sorted(
-                (row for row in alone if groups[row] == group), key=lambda r: -alone[r][0]
-            )
+            rows = sorted((row for row in alone if groups[row] == group), key=lambda r: -alone[r])
             others = {
                 r: each for r, each in self.compared.items() if groups[r] != group or r == rows[0]
             }
             # The best of many photos flatters, so the second best counts as much.
-            mean = float(np.mean([alone[row][0] for row in rows[:2]]))
-            pooled = mean / (1 + self._odds(rows[0], others, alone[rows[0]][1]))
+            mean = float(np.mean([alone[row] for row in rows[:2]]))
+            pooled = mean / (1 + self._odds(rows[0], others))
             self.confidences[rows[0]] = max(pooled, self.confidences[rows[0]])
 
-    def _odds(self, row: int, among: dict[int, Evidence], values: Measures) -> float:
+    def _odds(self, row: int, among: dict[int, Evidence]) -> float:
         """Return how much likelier all of an image's competitors together are than it is."""
-        found = self.competitors(row, among)
-        odds = [each if isinstance(each, float) else odds_against(values | each) for each in found]
-        has_sibling = any(isinstance(each, dict) for each in found)
-        return sum(odds) + ABSENT_SIBLING_ODDS * (has_sibling and self._is_in_range(row, among))
+        values, odds, has_sibling = self._rating(row)[1], 0.0, False
+        for each in self.competitors(row, among):
+            odds += each if isinstance(each, float) else odds_against(values | each)
+            has_sibling |= isinstance(each, dict)
+            if self._probability(row) < NEGLIGIBLE * (1 + odds):  # It has lost already.
+                break
+        return odds + ABSENT_SIBLING_ODDS * (has_sibling and self._is_in_range(row, among))
 
-    def competitors(self, row: int, among: dict[int, Evidence]) -> list[Measures | float]:
+    def competitors(self, row: int, among: dict[int, Evidence]) -> Iterator[Measures | float]:
         """Weigh an image against the strongest others that claim the same part of the query.
 
         Each gives the measures for `odds_against`, or the odds themselves if only a small mark
         differs. Copies of one picture count once, and do not compete with each other.
         """
         weights = {each: self._weight(each) for each in among}
-        found: list[Measures | float] = []
         counted = [row]
         for other in sorted(among, key=lambda each: -weights[each]):
             if len(counted) > N_COMPETITORS or weights[row] > MAX_LEAD * weights[other]:
@@ -354,15 +386,14 @@ class Candidates:
                 continue
             if not claim_same_region(among[row].match, among[other].match):
                 continue
-            share, in_color = distinctive_share(among[row], among[other])
+            share, in_color = self._distinctive_share(among[row], among[other])
             if share is not None:
                 lead = math.log(weights[row] / weights[other])
-                found.append({"lead": lead, "distinctive": share})
+                yield {"lead": lead, "distinctive": share}
             elif (odds := self._odds_by_marks(row, other, in_color)) is not None:
-                found.append(odds)
+                yield odds
             if not self._are_copies(row, other):
                 counted.append(other)
-        return found
 
     def _weight(self, row: int) -> float:
         """Return a competitor's evidence, capped: more keypoints may just mean a larger picture."""
@@ -403,8 +434,7 @@ class Candidates:
     @property
     def is_sure(self) -> bool:
         """Whether the answer is so clear that more keypoints would not change it."""
-        has_many_points = any(each.inlier_score >= MAX_POINTS for each in self.compared.values())
-        return has_many_points or self._reaches(SURE, 1)
+        return self._best_inlier_score >= ENOUGH_INLIERS or self._reaches(SURE, 1)
 
     @property
     def rotation(self) -> float | None:
@@ -420,7 +450,7 @@ class Candidates:
         if best.rare_inlier_score < ROTATION_INLIER_SCORE:
             if not self.is_sure:
                 return None
-            is_flat = any(self._rated[each][0] >= SURE for each in self.compared.values())
+            is_flat = any(self._rating(row)[0] >= SURE for row in self.compared)
             if not (is_flat or best.inlier_score >= MAX_POINTS):
                 return 0  # It is sure by its lead, which the query has as it lies.
         x, y = best.alignment.affine[:2, 1]  # Where its "down" goes, which a mirror leaves alone.

@@ -169,7 +169,7 @@ class Evidence:
 
     def _zoom_to(self, thumbnail: Image.Image) -> float:
         """Return how many pixels of a thumbnail one pixel of the query spans, at the inliers."""
-        return float(np.clip(zoom_at(self._query_to(thumbnail), self.alignment.centre), 0.02, 20))
+        return min(max(zoom_at(self._query_to(thumbnail), self.alignment.centre), 0.02), 20)
 
     def _compare(self, image: Image.Image, query_to_image: np.ndarray, excess: float) -> Agreement:
         """Warp an image onto the part of the thumbnail that the query covers, and compare them."""

@@ -21,22 +21,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.matching import asymmetric_distances, closest_pairs, largest_consensus
+from .._kernels.homography import TOLERANCES, refine
+from .._kernels.matching import (
+    asymmetric_distances,
+    closest_pairs,
+    largest_consensus,
+    rough_consensus,
+)
 from .._threads import cached_property
-from .keypoints import N_BITS, Extent, Keypoints, ascending, working_to_image
+from .keypoints import (
+    MIRROR,
+    N_BITS,
+    STEPS,
+    Extent,
+    Features,
+    Keypoints,
+    as_codes,
+    ascending,
+    corners_of,
+    working_to_image,
+)
 
 # These were tuned on half of the Grocery Store cartons.
 MAX_HAMMING_DISTANCE = 28  # Between the codes of a pair.
+ROUGH_HAMMING_DISTANCE = 18  # The same for a rough count. This one was set on Corel-10k.
 PAIR_WIDTH = 0.13  # The asymmetric distance at which a pair's weight has fallen to 1/e.
 N_SEEDS = 30  # Each of so many of the best pairs proposes a map,
 MAX_PAIRS = 700  # and so many judge it.
-TOLERANCES = 7.0, 5.0, 3.5  # The pixels that an inlier may be off, in each round of refinement.
-MAX_AXIS_ERROR = 0.3  # How far its first axis may be off, as a share of its squared length.
-# Ridge penalties hold the homography to the affine map, so that few pairs cannot bend it to fit
-# chance. Lengths are in units of PENALTY_PIXELS.
-STRETCH_PENALTY = 0.01
-PERSPECTIVE_PENALTY = 0.02
-PENALTY_PIXELS = 100
+
+_GRID = (np.indices((16, 16)).reshape(2, -1).T + 0.5) / 16  # Over the unit square.
 
 
 @dataclass(frozen=True)
@@ -212,26 +225,25 @@ class Alignment:
 
     @cached_property
     def _refined(self) -> tuple[np.ndarray, np.ndarray]:
-        """The homography, by iteratively reweighted least squares, and its inliers' numbers."""
-        axes = self._frames_b[:, :, 0].T
-        expected_axes = self.affine[:2, :2] @ self._frames_a[:, :, 0].T
-        squared_sizes = np.square(axes).sum(axis=0)
-        axis_agrees = np.square(axes - expected_axes).sum(axis=0) < MAX_AXIS_ERROR * squared_sizes
-        rows = np.flatnonzero(axis_agrees | (self.support > 0))  # No other pair can come to count.
-        start, end = transform(self.affine, self._positions_a[rows]), self._positions_b[rows]
-        full_weights, squared_sizes = (self.pairs.weights * axis_agrees)[rows], squared_sizes[rows]
-
-        weights, correction = self.support[rows], np.eye(3)
-        for tolerance in TOLERANCES:
-            if weights.any():
-                kept = weights > 0
-                correction = _fit_homography(start[kept], end[kept], weights[kept])
-            errors = np.square(transform(correction, start) - end).sum(axis=1)
-            errors /= tolerance**2 + squared_sizes / 4  # A large blob's centre is less exact.
-            weights = full_weights * np.maximum(1 - errors, 0) ** 2  # Tukey's.
-        inliers = rows[weights > 0]
+        """The homography, and its inliers' numbers."""
+        frames = self._frames_a, self._frames_b
+        homography, weights = refine(*frames, self.pairs.weights, self.support, self.affine)
+        inliers = np.flatnonzero(weights)
         one_for_each_spot = np.unique(self._spots[inliers], return_index=True)[1]
-        return correction @ self.affine, inliers[one_for_each_spot]
+        return homography, inliers[one_for_each_spot]
+
+
+def count_rough_inliers(a: Features, b: Features) -> int:
+    """Count the close pairs that one similarity transform explains, with or without a mirror.
+
+    It costs a fraction of an `Alignment`, and so can spare one to most unrelated images.
+    """
+    ours, theirs = (as_codes(each.points["code"]) for each in (a, b))
+    counts = []
+    for is_mirrored, codes in (False, ours), (True, ours ^ MIRROR):
+        pairs = closest_pairs(codes.view("<u4"), theirs.view("<u4"), ROUGH_HAMMING_DISTANCE)
+        counts.append(rough_consensus(a.points, b.points, pairs[:MAX_PAIRS], STEPS, is_mirrored))
+    return max(counts)
 
 
 def transform(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -240,23 +252,16 @@ def transform(matrix: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return (mapped[:2] / np.maximum(mapped[2], 1e-3)).T
 
 
-def corners_of(size: tuple[int, int]) -> np.ndarray:
-    """Return the corners of an image, clockwise from its top left."""
-    return np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float) * size
-
-
 def scaling(old_size: tuple[int, int], new_size: tuple[int, int]) -> np.ndarray:
     """Return the matrix from an image to a resized copy of it."""
-    return np.diag([*np.divide(new_size, old_size), 1])
+    across, down = new_size[0] / old_size[0], new_size[1] / old_size[1]
+    return np.array([[across, 0, 0], [0, down, 0], [0, 0, 1]])
 
 
-def covered_share(
-    matrix: np.ndarray, size_a: tuple[int, int], size_b: tuple[int, int], n_steps: int = 16
-) -> float:
+def covered_share(matrix: np.ndarray, size_a: tuple[int, int], size_b: tuple[int, int]) -> float:
     """Return the share of image a that a matrix maps into image b, going by a square grid."""
-    grid = (np.indices((n_steps, n_steps)).reshape(2, -1).T + 0.5) / n_steps * size_a
-    is_inside = (abs(transform(matrix, grid) / size_b - 0.5) <= 0.5).all(axis=1)
-    return float(is_inside.mean())
+    x, y = transform(matrix, _GRID * size_a).T
+    return np.count_nonzero((x >= 0) & (x <= size_b[0]) & (y >= 0) & (y <= size_b[1])) / len(x)
 
 
 def covered_shares(matrix: np.ndarray, a: Extent, b: Extent) -> tuple[float, float]:
@@ -275,19 +280,3 @@ def zoom_at(matrix: np.ndarray, position: np.ndarray) -> float:
 
 def _as_tuples(corners: np.ndarray) -> tuple[tuple[float, float], ...]:
     return tuple(map(tuple, corners.round(1).tolist()))
-
-
-def _fit_homography(start: np.ndarray, end: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Fit a homography that is near the identity: the direct linear transform, with a ridge."""
-    x0, y0 = centre = weights @ end / weights.sum()
-    x, y = ((start - centre) / PENALTY_PIXELS).T
-    u, v = ((end - centre) / PENALTY_PIXELS).T
-    one, zero = np.ones(len(x)), np.zeros(len(x))
-    for_u = [x, y, one, zero, zero, zero, -x * u, -y * u]
-    for_v = [zero, zero, zero, x, y, one, -x * v, -y * v]
-    design, targets = np.hstack([for_u, for_v]), np.concatenate([u - x, v - y])
-    weighted = design * np.concatenate([weights, weights])
-    penalties = np.diag([STRETCH_PENALTY, STRETCH_PENALTY, 0] * 2 + [PERSPECTIVE_PENALTY] * 2)
-    change = np.linalg.solve(weighted @ design.T + penalties, weighted @ targets)
-    to_pixels = np.array([[PENALTY_PIXELS, 0, x0], [0, PENALTY_PIXELS, y0], [0, 0, 1]])
-    return to_pixels @ (np.eye(3) + np.append(change, 0).reshape(3, 3)) @ np.linalg.inv(to_pixels)

@@ -164,8 +164,9 @@ def detect(grey: np.ndarray, n_points: int) -> tuple[np.ndarray, np.ndarray]:
     # A blob with two orientations gives two points. Each keeps its blob's rank among the chosen.
     ranks, angles = [np.empty(0, int)], [np.empty(0)]
     values = [np.empty((0, N_VALUES), np.float32)]
+    in_raster_order = np.argsort(chosen)  # Neighbours then find their pixels in the cache.
     for number, levels in enumerate(octaves):
-        here = np.flatnonzero(octave_of[chosen] == number)
+        here = in_raster_order[octave_of[chosen[in_raster_order]] == number]
         blob_numbers, orientations, described = describe_blobs(levels, blobs[chosen[here]])
         ranks.append(here[blob_numbers])
         angles.append(orientations)
@@ -222,7 +223,7 @@ THUMBNAIL_SHRINK = 3.5
 THUMBNAIL_QUALITY = 70
 
 # A stored point has so many steps to a pixel, to a doubling of its size, and to 360 degrees.
-POSITION_STEPS, SIZE_STEPS, ANGLE_STEPS = 16, 32, 256
+STEPS = POSITION_STEPS, SIZE_STEPS, ANGLE_STEPS = 16, 32, 256
 POINT = np.dtype([("position", "<u2", 2), ("size", "u1"), ("angle", "u1"), ("code", "<u4", 3)])
 HEADER = np.dtype(
     [("size", "<u4", 2), ("box", "<f4", 4), ("working_size", "<u2", 2), ("n_points", "<u2")]
@@ -250,6 +251,11 @@ def working_to_image(extent: Extent) -> np.ndarray:
     return np.array(
         [[(right - left) / width, 0, left], [0, (bottom - top) / height, top], [0, 0, 1]]
     )
+
+
+def corners_of(size: tuple[int, int]) -> np.ndarray:
+    """Return the corners of an image, clockwise from its top left."""
+    return np.array([(0, 0), (1, 0), (1, 1), (0, 1)], float) * size
 
 
 def _decode(picture: Picture) -> tuple[Image.Image, Box]:
@@ -493,7 +499,7 @@ class Query:
     def _view(self, grey: np.ndarray, squeeze: np.ndarray) -> Keypoints:
         """Find the keypoints of one squeezed view, and map them to the working copy."""
         size = grey.shape[::-1]
-        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * size @ squeeze.T
+        corners = corners_of(size) @ squeeze.T
         width, height = np.ceil(np.ptp(corners, axis=0)).astype(int)
         if width * height > 3 * grey.size:  # A thin strip, squeezed aslant.
             width = height = 1

@@ -31,10 +31,9 @@ from scipy.ndimage import (
     minimum_filter,
     uniform_filter,
 )
-from scipy.spatial import ConvexHull
 
 from .._kernels.keypoints import gaussian
-from .._kernels.matching import CELL, cell_products, seen_gradients
+from .._kernels.matching import CELL, cell_products, enclosed_cells, seen_gradients
 from .._kernels.resampling import warp_plane
 from .._threads import cached_property
 from .geometry import corners_of, scaling, transform, zoom_at
@@ -103,7 +102,7 @@ class Agreement:
 
         # Gradients have a first axis for the vertical and the horizontal.
         in_picture, in_thumbnail = (
-            seen_gradients(_blurred((red + green + blue) / 3, BLUR), self._seen)
+            seen_gradients(blurred((red + green + blue) / 3, BLUR), self._seen)
             for red, green, blue in (self._planes[:3], self._planes[3:])
         )
         # A dim or hazy photo has the same pattern, only fainter.
@@ -148,16 +147,7 @@ class Agreement:
 
         A hand, or another face of a box, lies outside that hull. A card's art lies inside.
         """
-        parts = label(self.agrees * self.texture > 0.4)[0]
-        part_sizes = np.bincount(parts.ravel())[parts]
-        cells = np.argwhere((parts > 0) & (part_sizes > 1))  # A lone cell may agree by chance.
-        if not len(cells):
-            return np.ones(parts.shape, bool)
-        # Each cell is a tiny square, so that cells in one line have a hull too.
-        corners = cells[:, None] + 0.1 * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
-        edges = ConvexHull(corners.reshape(-1, 2)).equations
-        beyond_edges = np.indices(parts.shape).T @ edges[:, :2].T + edges[:, 2]
-        return (beyond_edges <= 0).all(axis=2).T
+        return enclosed_cells(self.agrees * self.texture > 0.4)
 
     @property
     def spread(self) -> float:
@@ -169,7 +159,7 @@ class Agreement:
         """The share of that hull which differs, apart from glare."""
         return self._enclosed_share(self.differs * (1 - self._glare))
 
-    @property
+    @cached_property
     def patch_difference(self) -> float:
         """The share of that hull which lies well within a patch that differs."""
         return self._enclosed_share(
@@ -195,7 +185,7 @@ class Agreement:
         height, width = self._seen.shape
         by_cell = self._trust * (1 - 0.9 * self._glare)
         weights = by_cell.repeat(CELL, 0).repeat(CELL, 1)[:height, :width] * self._seen
-        a, b = np.reshape([_blurred(plane, 1.0) for plane in self._planes], (2, 3, -1))
+        a, b = np.reshape([blurred(plane, 1.0) for plane in self._planes], (2, 3, -1))
         return compare_colors(a, b, (weights.ravel() / max(weights.sum(), 1e-9)).astype(np.float32))
 
     @property
@@ -266,9 +256,13 @@ def foreground_of(thumbnail: np.ndarray) -> np.ndarray:
     return binary_erosion(inside, iterations=2, border_value=1)
 
 
-def _blurred(plane: np.ndarray, sigma: float) -> np.ndarray:
-    gaussian(plane, sigma, blurred := np.empty_like(plane))
-    return blurred
+def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Apply a Gaussian to a plane, or to each channel, in single precision."""
+    if image.ndim == 3:
+        return np.dstack([blurred(image[..., i], sigma) for i in range(image.shape[2])])
+    plane = np.require(image, np.float32, ["C", "W"])
+    gaussian(plane, float(sigma), result := np.empty_like(plane))
+    return result
 
 
 def _by_cell(values: np.ndarray) -> np.ndarray:

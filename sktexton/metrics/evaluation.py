@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from numbers import Integral
 from textwrap import shorten
 from typing import Any, NamedTuple
@@ -25,9 +26,11 @@ from sklearn.utils import (
     check_consistent_length,
     check_random_state,
     column_or_1d,
+    gen_batches,
     get_tags,
 )
 
+from .._progress import progress, showing_progress
 from .._validation import check_flag, check_integer
 from ..duplicates import copy_groups
 from ..images import as_image_list
@@ -44,6 +47,7 @@ from ..retrieval import (
 )
 from .ranking import normalized_ranks
 
+BATCH_HITS = 500_000  # The length of the rankings that are held at once, all together.
 LATEX_SIGNS = {
     "\\": "backslash",
     "~": "asciitilde",
@@ -275,6 +279,7 @@ def evaluate(
     max_queries: int | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> Evaluation:
     """Score pipelines on the same queries, none of which counts as its own hit.
 
@@ -310,6 +315,8 @@ def evaluate(
         Seeds that draw.
     n_jobs : int, default=None
         The number of threads that look for copies.
+    verbose : bool, default=False
+        Whether to show progress bars.
 
     Returns
     -------
@@ -354,7 +361,8 @@ def evaluate(
     parts = _parts(cv, X, y, groups)
     copies, on_copies = [], "Copies count as hits. "
     if drop_copies and (images := _images_in(X)):
-        copies = _copies(copy_groups(images, n_jobs), parts)
+        with showing_progress(verbose):
+            copies = _copies(copy_groups(images, n_jobs), parts)
         on_copies = f"Copies left out: {len(copies)}. "
     elif drop_copies:
         copies = _copies(_equal_rows(np.asarray(X), are_distances), parts)
@@ -370,15 +378,15 @@ def evaluate(
 
     rows, labels = [], y.tolist()
     facts = {"label": labels} | ({} if groups is None else {"group": groups.tolist()})
-    for name, method in methods.items():
-        for split in splits:
-            fitted = _fit(method, inputs[name][0], y, groups, split.stored)
-            rankings = _rankings(fitted, inputs[name][0], split, group_of, cv is not None)
-            for query, n, hits in zip(
-                split.queries.tolist(), split.n_relevant, rankings, strict=True
-            ):
-                values = _scores(classes[hits] == classes[query], n, cutoffs, all_n_relevant.max())
-                scores = dict(zip(measures_at(r), map(float, values), strict=True))
+    measures, most_relevant = measures_at(r), all_n_relevant.max()
+    with showing_progress(verbose):
+        for (name, (data, method)), split in product(inputs.items(), splits):
+            fitted = _fit(method, data, y, groups, split.stored)
+            rankings = _rankings(fitted, data, split, group_of, cv is not None)
+            queries = progress(f"Scoring {name}", split.queries.tolist(), unit="query")
+            for query, n, hits in zip(queries, split.n_relevant, rankings, strict=True):
+                values = _scores(classes[hits] == classes[query], n, cutoffs, most_relevant)
+                scores = dict(zip(measures, map(float, values), strict=True))
                 about = {fact: column[query] for fact, column in facts.items()}
                 rows.append({"method": name, "query": query, **about, **scores})
     learners = [
@@ -552,6 +560,12 @@ def _rankings(
     if share_groups:
         ranker_and_queries(fitted, None)  # It refuses a step that learned from labels.
     check_held_out(ranker, queries, share_groups and is_held_out)
+    if type(ranker) is Retriever:  # It re-ranks nothing, so a batch can be ranked at once.
+        for batch in gen_batches(len(asked), max(BATCH_HITS // len(stored), 1)):
+            rankings = ranker.kneighbors(_safe_indexing(queries, batch), len(stored), False)
+            for query, hits in zip(asked[batch], rankings, strict=True):
+                yield stored[hits[stored_groups[hits] != group_of[query]]]
+        return
     for row, query in enumerate(asked):
         own = np.flatnonzero(stored_groups == group_of[query])
         vector = _safe_indexing(queries, slice(row, row + 1))

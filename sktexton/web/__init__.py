@@ -5,18 +5,7 @@ A request passes `access`, and reaches a page in `views` or an endpoint in `api`
 cards that results are drawn as, and `app` puts it all together.
 """
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from .app import create_app
-
-__all__ = ["create_app"]
-
-
-def __getattr__(name: str) -> Any:
-    """The static page is here too, and must not wait for Flask."""
-    if name != "create_app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .app import create_app
-
-    return create_app
+# The static page is here too, and must not wait for Flask.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

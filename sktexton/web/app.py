@@ -3,7 +3,6 @@
 import hmac
 import logging
 import mimetypes
-import os
 import secrets
 import socket
 import tempfile
@@ -178,7 +177,6 @@ def serve(
 ) -> None:
     """Serve an index, after passing the link to ``announce``. Port 0 is any free one."""
     check_token(token := secrets.token_urlsafe(24) if token is None else token)
-    os.environ["PYTHONSAFEPATH"] = "1"  # A job's Python must import nothing from among the photos.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with (
         suppress(KeyboardInterrupt),

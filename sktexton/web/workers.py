@@ -3,36 +3,26 @@
 Under the command, a job has a process of its own. Pages then stay quick, its memory goes back when
 it ends, and it can be stopped at any moment. Under another server it has a thread, since there a
 process may be forbidden, may run the server's script again, or may have no Python to start from.
-
-Every process is a daemon that ends with the server, so nothing ever waits for one at exit.
 """
 
-import multiprocessing
-import os
-import signal
 import threading
-import traceback
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from queue import PriorityQueue
 from typing import Any
 
 from numba.core import event
 from werkzeug.exceptions import ServiceUnavailable
 
-from ..images import silence_decoders
-from ..index import ImageIndex, PartialIndexWarning
+from ..index import ImageIndex
+from ..processes import ProcessWorker, WorkerLostError, start_process
 from ..reports import error_text
 
 MAX_WAITING = 32
-SPAWN = multiprocessing.get_context("spawn")  # A fork would copy other threads' locks.
 
 COMPILING, RESULT, ERROR = range(3)
 
@@ -40,13 +30,13 @@ COMPILING, RESULT, ERROR = range(3)
 class WorkerPool:
     """There is a worker for each core, since each thread that has searched keeps its memory.
 
-    Half of a search holds Python's lock, so some workers may be processes. Each of those loads the
-    index for itself, and starts only when all the threads are first found busy.
+    Some workers may be processes. Each of those loads the index for itself, and starts only when
+    all the threads are first found busy.
     """
 
     def __init__(self, index: ImageIndex, n_threads: int, n_processes: int = 0) -> None:
         self._index, self._n_threads = index, n_threads
-        self._workers: dict[int, _ThreadWorker | _ProcessWorker] = {}
+        self._workers: dict[int, _ThreadWorker | ProcessWorker] = {}
         self._free: PriorityQueue[int] = PriorityQueue()
         for number in range(n_threads + n_processes):
             self._free.put(number)
@@ -61,55 +51,29 @@ class WorkerPool:
         number = self._free.get()
         try:
             if number not in self._workers:
-                kind = _ThreadWorker if number < self._n_threads else _ProcessWorker
-                self._workers[number] = kind(self._index)
-            return self._workers[number].call(method, arguments, options)
-        except ServiceUnavailable:
+                kind = _ThreadWorker if number < self._n_threads else ProcessWorker
+                self._workers[number] = kind()
+            return self._workers[number].call(self._index, method, *arguments, **options)
+        except WorkerLostError:
             del self._workers[number]
-            raise
+            raise ServiceUnavailable("A worker was killed. Try again.", retry_after=2) from None
         finally:
             self._free.put(number)
             self._places.release()
 
 
 class _ThreadWorker:
-    def __init__(self, index: ImageIndex) -> None:
-        self._index, self._thread = index, ThreadPoolExecutor(1)
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
 
-    def call(self, method: str, arguments: tuple, options: dict[str, Any]) -> Any:
-        work = partial(getattr(self._index, method), *arguments, **options)
+    def call(self, index: ImageIndex, method: str, *arguments: Any, **options: Any) -> Any:
+        work = partial(getattr(index, method), *arguments, **options)
         try:
             # The request's context holds its connection, which the thread borrows while it waits.
             outcome = self._thread.submit(copy_context().run, work)
         except RuntimeError:  # Python is ending, and this request was still in the queue.
             raise ServiceUnavailable("The server is stopping.") from None
         return outcome.result()
-
-
-class _ProcessWorker:
-    def __init__(self, index: ImageIndex) -> None:
-        _, self._messages = _start_process(_answer_calls, index)
-
-    def call(self, method: str, arguments: tuple, options: dict[str, Any]) -> Any:
-        try:
-            self._messages.send((method, arguments, options))
-            kind, value = self._messages.recv()
-        except (EOFError, OSError):
-            raise ServiceUnavailable("A worker was killed. Try again.", retry_after=2) from None
-        if kind == ERROR:
-            raise value
-        return value
-
-
-def _answer_calls(index: ImageIndex, messages: Connection) -> None:
-    while True:
-        method, arguments, options = messages.recv()
-        try:
-            outcome = RESULT, getattr(index, method)(*arguments, **options)
-        except Exception as error:
-            error.add_note(traceback.format_exc())  # A traceback is not pickled.
-            outcome = ERROR, error
-        messages.send(outcome)
 
 
 class Job:
@@ -141,7 +105,7 @@ class ThreadJob(Job):
 
 class ProcessJob(Job):
     def __init__(self, work: Callable[[], Any], when_done: Callable | None = None) -> None:
-        self._process, self._messages = _start_process(_run_job, work)
+        self._process, self._messages = start_process(_run_job, work)
         self._start(self._wait, when_done)
 
     def stop(self) -> None:
@@ -178,41 +142,3 @@ class _CompileListener(event.Listener):
 
     def on_end(self, _: event.Event) -> None:
         pass
-
-
-def _start_process(target: Callable[..., None], argument: Any) -> tuple[BaseProcess, Connection]:
-    """Call ``target`` in a new process, with the argument and the other end of a connection."""
-    ours, theirs = SPAWN.Pipe()
-    process = SPAWN.Process(target=_in_process, args=[target, argument, theirs], daemon=True)
-    with theirs, _ctrl_c_held_back():
-        process.start()
-    return process, ours
-
-
-@contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
-    """A process inherits this, and so prints no traceback for a Ctrl-C amid its imports."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    resource_tracker.ensure_running()  # Its own start would let the signal through again.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _in_process(target: Callable[..., None], argument: Any, messages: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which stops this.
-    warnings.simplefilter("ignore", PartialIndexWarning)  # The page says so.
-    silence_decoders()
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-    with suppress(EOFError, ConnectionError):  # The server was killed.
-        target(argument, messages)
-
-
-def _end_with_the_server() -> None:
-    if server := multiprocessing.parent_process():
-        server.join()
-        os._exit(1)

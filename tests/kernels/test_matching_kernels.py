@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
-from sktexton._kernels import keypoints, matching, resampling
-from sktexton.matching.keypoints import as_frames, ascending
+from sktexton._kernels import homography, keypoints, matching, resampling
+from sktexton.matching import transform
+from sktexton.matching.keypoints import POINT, STEPS, as_frames, ascending
 
 WORK = np.full(8 * resampling.RUN, np.nan, "f4")  # Scratch, whose contents must not matter.
 
@@ -205,3 +207,71 @@ def test_the_consensus_is_the_planted_one(rng, mirror):
     affine, support = matching.largest_consensus(a, b, np.arange(30), np.ones(30), 9)
     assert_allclose(support, np.arange(30) % 3 == 0, atol=1e-9)
     assert_allclose(affine, planted, atol=1e-9)
+
+
+@pytest.mark.parametrize("density", [0, 0.05, 0.15, 0.4])
+def test_enclosed_cells_are_the_convex_hull_of_those_with_a_neighbour(rng, density):
+    for _ in range(50):
+        is_set = rng.random(rng.integers(1, 20, 2)) < density
+        parts = ndimage.label(is_set)[0]
+        cells = np.argwhere(is_set & (np.bincount(parts.ravel())[parts] > 1))
+        expected = np.ones_like(is_set)
+        if len(cells):
+            corners = cells[:, None] + 0.1 * np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])
+            edges = ConvexHull(corners.reshape(-1, 2)).equations
+            beyond = np.indices(is_set.shape).T @ edges[:, :2].T + edges[:, 2]
+            expected = (beyond <= 1e-9).all(axis=2).T
+        assert_array_equal(matching.enclosed_cells(is_set), expected)
+
+
+def plain_correction(start, end, weights):
+    x0, y0 = centre = weights @ end / weights.sum()
+    (x, y), (u, v) = ((start - centre) / 100).T, ((end - centre) / 100).T
+    one, zero = np.ones(len(x)), np.zeros(len(x))
+    for_u = [x, y, one, zero, zero, zero, -x * u, -y * u]
+    design = np.hstack([for_u, [zero, zero, zero, x, y, one, -x * v, -y * v]])
+    weighted, penalties = design * np.tile(weights, 2), np.diag([0.01, 0.01, 0] * 2 + [0.02] * 2)
+    change = np.linalg.solve(weighted @ design.T + penalties, weighted @ np.r_[u - x, v - y])
+    to_pixels = np.array([[100, 0, x0], [0, 100, y0], [0, 0, 1]])
+    return to_pixels @ (np.eye(3) + np.append(change, 0).reshape(3, 3)) @ np.linalg.inv(to_pixels)
+
+
+def test_a_homography_is_refined_by_reweighted_least_squares(rng):
+    truth = np.array([[1.1, 0.1, 5], [-0.1, 0.9, 9], [2e-4, -1e-4, 1]])
+    positions, sizes, angles = rng.uniform(0, 300, (80, 2)), rng.uniform(2, 5, 80), rng.random(80)
+    ends = transform(truth, positions) + rng.normal(0, 0.5, (80, 2))
+    ends[60:] += 40  # These are outliers by their place, and the next by their orientation.
+    a, b = as_frames(positions, sizes, angles), as_frames(ends, sizes, angles + (np.r_[:80] < 5))
+    weights, affine = rng.uniform(0.3, 1, 80), np.vstack([truth[:2], (0, 0, 1)])
+    expected = support = weights * (np.r_[:80] < 30)
+    start = transform(affine, positions)
+    for tolerance in homography.TOLERANCES:
+        correction = plain_correction(start, ends, expected)
+        errors = np.square(transform(correction, start) - ends).sum(axis=1)
+        closeness = np.maximum(1 - errors / (tolerance**2 + sizes**2 / 4), 0)
+        expected = weights * (np.r_[:80] >= 5) * closeness**2
+    matrix, found = homography.refine(a, b, weights, support, affine)
+    assert_allclose(matrix, correction @ affine, atol=1e-8)
+    assert_allclose(found, expected, atol=1e-8)
+    assert np.flatnonzero(found).tolist() == list(range(5, 60))
+
+
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_the_rough_consensus_is_the_best_similarity_transform_of_any_pair(rng, is_mirrored):
+    a, b = (np.frombuffer(rng.bytes(60 * POINT.itemsize), POINT).copy() for _ in range(2))
+    a["position"] %= 2000
+    sign = -1 if is_mirrored else 1
+    # Twenty points are doubled in size and rotated by a quarter turn.
+    x, y = a["position"][:20].T.astype(int)
+    b["position"][:20] = np.column_stack([9000 - 2 * sign * y, 2 * x])
+    a["size"] %= 200
+    b["size"][:20], b["angle"][:20] = a["size"][:20] + 32, sign * a["angle"][:20].astype(int) + 64
+    starts, ends = a["position"] @ [1, sign * 1j] / 16, b["position"] @ [1, 1j] / 16
+    angles = (b["angle"] - sign * a["angle"].astype(float)) / 256
+    turns = 2 ** ((b["size"] - a["size"].astype(float)) / 32) * np.exp(2j * np.pi * angles)
+    offsets = turns[:, None] * (starts - starts[:, None])
+    is_near = abs(ends - ends[:, None] - offsets) ** 2 < 9 + abs(offsets / 4) ** 2
+    counts = np.sum(is_near & (abs(turns / turns[:, None] - 1) < 0.45), axis=1)
+    a.flags.writeable = b.flags.writeable = False
+    pairs = np.tile(np.arange(60), (3, 1)).T.copy()
+    assert matching.rough_consensus(a, b, pairs, STEPS, is_mirrored) == counts.max() == 20

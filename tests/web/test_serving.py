@@ -23,7 +23,7 @@ from skimage import data
 from werkzeug.exceptions import ServiceUnavailable
 from werkzeug.test import create_environ, run_wsgi_app
 
-from sktexton import ImageIndex
+from sktexton import ImageIndex, processes
 from sktexton.cli import main
 from sktexton.index import Hits
 from sktexton.index.sources import MAX_NAMES
@@ -144,7 +144,7 @@ def test_a_store_from_before_the_limits_is_read_whole_and_can_be_mended(store):
 
 
 def test_the_app_for_another_server_starts_no_process(folder, monkeypatch):
-    monkeypatch.setattr(workers, "SPAWN", None)
+    monkeypatch.setattr(processes, "SPAWN", None)
     client = client_of(ImageIndex(folder))
     assert client.post("/api/update").status_code == 202
     wait_for(lambda: not client.get("/api/status").json["updating"])

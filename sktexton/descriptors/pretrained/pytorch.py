@@ -45,8 +45,9 @@ class Network:
             )
         self.width = len(vector)
         try:
-            self._model.to(device or torch.accelerator.current_accelerator(True) or "cpu")
-            self._run(trial)
+            if (chosen := device or torch.accelerator.current_accelerator(True) or "cpu") != "cpu":
+                self._model.to(chosen)
+                self._run(trial)
         except Exception as error:  # A driver, a build or the memory may each be at fault.
             if device is not None:
                 message = f"PyTorch cannot use the device {device!r}: {first_line(error)}"
