@@ -19,15 +19,14 @@ RUNS = {
     "approximate_search": ("corel10k", "| 16 |", ["faiss"]),
     "benchmark": (
         ". extraction methods cache search scale --scale 0.001",
-        "GraphReRanker",
+        "megapixels",
         ["faiss"],
     ),
     "benchmark_catalogue": (".", "labels='all'", []),
     "benchmark_duplicates": (". --scale 0.01", "megapixels", []),
     "benchmark_feedback": (". --queries 4", "rejected cloth", []),
-    "benchmark_index": (". 100", "1 of 1 pairs", []),
+    "benchmark_jobs": (". --sizes 20 40 --rounds 1", "PUT", ["cv2", "psutil"]),
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
-    "benchmark_server": (". --searches 10", "the rate of one", []),
     "benchmark_words": (". .", "the text model", []),
     "compare_methods": (
         ". methods parts turned held_out cost altered",

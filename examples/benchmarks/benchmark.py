@@ -62,18 +62,17 @@ def peak_bytes(job):
 
 def _timed_with_peak(job):
     start = time.perf_counter()
-    job()
+    result = job()
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return result, seconds, peak * (1 if sys.platform == "darwin" else 1024)
 
 
 def in_new_process(function, *arguments):
-    """Return the seconds that a call takes in a process of its own, and its peak memory."""
+    """Make a call in a process of its own. Return its result, its seconds and the peak bytes."""
     # A child inherits its parent's peak, and the fork server's is small.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        seconds, peak = pool.submit(_timed_with_peak, partial(function, *arguments)).result()
-    return seconds, f"{seconds:.0f} s, {peak / 1e9:.2f} GB"
+        return pool.submit(_timed_with_peak, partial(function, *arguments)).result()
 
 
 def python(*arguments, **environment):
@@ -265,19 +264,9 @@ def describe_on_many_threads(path):
     sktexton.MTCDTransformer(n_jobs=8).fit_transform([path] * 8)
 
 
-def fit_embedding(paths):
-    sktexton.TextonEmbedding(n_jobs=2).fit(paths)
-
-
-def fit_graph(n_vectors):
-    X = np.random.default_rng(0).standard_normal((n_vectors, 256), np.float32)
-    sktexton.GraphReRanker(sktexton.Retriever(metric="cosine", n_jobs=2)).fit(X)
-
-
 def scale(folder, share):
     paths = load_wang(folder / "wang").data
     mtcd = sktexton.MTCDTransformer(n_pixels=None).fit(paths).transform
-    tenfold("images (MTCD)", partial(mtcd, paths[:100]), partial(mtcd, paths))
     tiled = np.tile(decode(paths[0]), (3, 3, 1))
     tenfold("pixels (MTCD)", partial(mtcd, [tiled]), partial(mtcd, [np.tile(tiled, (2, 5, 1))]))
 
@@ -306,12 +295,9 @@ def scale(folder, share):
     with tempfile.TemporaryDirectory() as scratch:
         photo, zoom = Path(scratch, "photo.jpg"), share**0.5
         Image.fromarray(tiled).resize((int(8000 * zoom), int(6000 * zoom))).save(photo)
-        figure = in_new_process(describe_on_many_threads, photo)[1]
-        row(f"MTCD of 8 JPEGs of {48 * share:g} megapixels, 8 threads", figure)
-    corel = load_corel(folder / "corel10k").data
-    row("Fitting the embedding on Corel-10k, two cores", in_new_process(fit_embedding, corel)[1])
-    figure = in_new_process(fit_graph, n // 10)[1]
-    row(f"Fitting `GraphReRanker` on {n // 10:,} vectors, two cores", figure)
+        _, seconds, peak = in_new_process(describe_on_many_threads, photo)
+        work = f"MTCD of 8 JPEGs of {48 * share:g} megapixels, 8 threads"
+        row(work, f"{seconds:.0f} s, {peak / 1e9:.2f} GB")
 
 
 def start_up(folder):

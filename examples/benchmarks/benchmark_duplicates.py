@@ -10,13 +10,13 @@ import math
 import os
 import shutil
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from alterations import COPIES, open_rgb, part, quality
 from benchmark import in_new_process
-from benchmark_index import make_folder, processor_seconds
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from sktexton import ImageIndex
@@ -93,17 +93,6 @@ def planted(folder, scratch, scale):
         )
 
 
-def growth(folder, scratch, scale):
-    """Time it on blends of Wang's photos, of which one in 100 is a copy."""
-    photos = [np.asarray(open_rgb(path)) for path in sorted(folder.glob("wang/*.jpg"))]
-    for n_files in int(10_000 * scale), int(100_000 * scale):
-        (here := scratch / str(n_files)).mkdir()
-        make_folder(here, photos, n_files, np.random.default_rng(0))
-        (index := ImageIndex(here, method="color_histogram")).update()
-        sets, seconds = processor_seconds(index.duplicates)
-        print(f"{n_files} blends: {len(sets)} sets, {seconds:.1f} processor s", flush=True)
-
-
 def published(folder, scratch, scale):
     """List every set, to be looked at."""
     for name in ("batik300", "dtd10", "grocery"):
@@ -124,7 +113,8 @@ def hard(folder, scratch, scale):
                 here / f"{i}.png"
             )
         (index := ImageIndex(here, method="color_histogram")).update()
-        sets, seconds = processor_seconds(index.duplicates)
+        start = time.process_time()
+        sets, seconds = index.duplicates(), time.process_time() - start
         print(f"{n_files} stripes and checks: {len(sets)} sets, {seconds:.1f} processor s")
 
 
@@ -136,9 +126,9 @@ def large(folder, scratch, scale):
         image, suffix, options = make(open_rgb(scratch / f"{i}.jpg"), rng)
         image.save(scratch / f"{i} copy.{suffix}", **options)
     ImageIndex(scratch).update()
+    _, seconds, peak = in_new_process(count_sets, scratch)
     print(
-        f"Six pairs of {np.prod(size) / 1e6:.0f} megapixels: "
-        f"{in_new_process(count_sets, scratch)[1]}"
+        f"Six pairs of {np.prod(size) / 1e6:.0f} megapixels: {seconds:.0f} s, {peak / 1e9:.2f} GB"
     )
 
 
@@ -146,7 +136,7 @@ def count_sets(folder):
     print(f"{len(ImageIndex(folder).duplicates(similar=True))} sets of near-duplicates", flush=True)
 
 
-SECTIONS = {f.__name__: f for f in (planted, published, growth, hard, large)}
+SECTIONS = {f.__name__: f for f in (planted, published, hard, large)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -12,7 +12,6 @@ import argparse
 import json
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -189,7 +188,7 @@ def answers(engine, queries):
 
 
 HEADINGS = (
-    "Queries | Right first | Right match | Rightly likely | Wrong match | Wrongly likely | Brier"
+    "Queries | Top-1 | Right match | Right and likely | Wrong match | Wrong and likely | Brier"
 )
 
 
@@ -201,19 +200,25 @@ def show(task, rows, unit):
     print(f"| {task} | {len(rows)} | {shares} | {brier:.3f} | {cost} |", flush=True)
 
 
-def show_sift(task, ours):
-    """The two take turns on each query, so that a slow spell of the machine hits both."""
-    sift, is_first, seconds = Sift(task.stored, n_checked=len(task.stored)), [], np.zeros(2)
-    for image, right, _ in task.queries:
+def beside_sift(task, ours):
+    """Return the seconds of a query by SIFT on every stored image, and by ours.
+
+    The two take turns on each query, so that a slow spell of the machine hits both.
+    """
+    sift, seconds = Sift(task.stored, n_checked=len(task.stored)), np.zeros(2)
+    for image, *_ in task.queries:
         times = [time.process_time()]
-        first = sift.first(open_rgb(image))
-        is_first += [first in right] if right else []
+        sift.first(open_rgb(image))
         times.append(time.process_time())
         ours.first(image)
         seconds += np.diff([*times, time.process_time()])
-    theirs, own = seconds / len(task.queries)
-    cost = f"{1000 * theirs:.0f} ms; ours {1000 * own:.0f} ms, {own / theirs:.2f} of it"
-    print(f"| The same by SIFT | | {100 * np.mean(is_first):.1f} | | | | | | {cost} |", flush=True)
+    return seconds / len(task.queries)
+
+
+def show_sift(task):
+    sift = Sift(task.stored, n_checked=len(task.stored))
+    is_first = [sift.first(open_rgb(image)) in right for image, right, _ in task.queries if right]
+    print(f"| The same by SIFT | | {100 * np.mean(is_first):.1f} |", flush=True)
 
 
 @threadpool_limits.wrap(1)
@@ -223,10 +228,10 @@ def things(folder):
     for kind in THINGS:
         without(kind)
         task = one_thing(folder, kind)
-        parts.append(answers(ours := Ours(task.stored), task.queries))
+        parts.append(answers(Ours(task.stored), task.queries))
         show(kind, parts[-1], unit)
         if not WEIGHTS:
-            show_sift(task, ours)
+            show_sift(task)
     show("All the things", rows := np.vstack(parts), unit)
     draw_reliability(rows)
 
@@ -298,7 +303,7 @@ def catalogue(folder):
     ]:
         show(name, answers(ours, (task := products(shop.catalogue, photos)).queries), unit)
         if not WEIGHTS:
-            show_sift(task, ours)
+            show_sift(task)
     task = products(shop.catalogue[::2], shop.photos(shop.unstocked))
     show("Absent cartons", answers(ours := Ours(task.stored), task.queries), unit)
     task = products(task.stored, shop.photos(shop.unstocked, "queries"))
@@ -323,7 +328,7 @@ def cloths(folder):
     firsts = [
         [engine.first(draped(open_rgb(path), rng)) // 3 for path in row[3:5]] for row in paths
     ]
-    print(f"Draped cloths, right first: {np.mean(firsts == np.arange(len(paths))[:, None]):.1%}")
+    print(f"Draped cloths, top-1: {np.mean(firsts == np.arange(len(paths))[:, None]):.1%}")
     ways = [
         [hue_turned(open_rgb(path), turn) for path in paths[:, i] for turn in (0, 70, 140)]
         for i in (0, 1)
@@ -334,7 +339,7 @@ def cloths(folder):
         ("A phone photo", [phone(w, rng) for w in ways[0]]),
     ]:
         is_right = list(map(engine.first, queries)) == np.arange(len(queries))
-        print(f"{name} of a colourway, right first: {is_right.mean():.1%}")
+        print(f"{name} of a colourway, top-1: {is_right.mean():.1%}")
 
 
 def families(folder):
@@ -355,33 +360,6 @@ def families(folder):
             f"{design.__name__}: a match for {n_stored} of {len(made[::3])} stored, "
             f"and for {sum(map(bool, found)) - n_stored} of {len(made) - len(made[::3])} absent"
         )
-
-
-def search_all(index, queries):
-    for query in queries:
-        index.search([query])
-
-
-@threadpool_limits.wrap(1)
-def cost(folder):
-    """Time a query that is sure at once, and one that is not, among all of Corel-10k."""
-    paths, rng = load_corel(folder / "corel10k").data, np.random.default_rng(0)
-    shop, wang = Grocery(folder), load_wang(folder / "wang").data[::50]
-    engine = Ours([*paths, *wang], n_jobs=-1)
-    engine.index = ImageIndex(None, engine.index.index_file, n_jobs=1)
-    kinds = {
-        "A phone photo of a stored Wang picture": [phone(open_rgb(path), rng) for path in wang],
-        "A real photo of an absent carton": shop.photos(shop.cartons)[::40],
-    }
-    for name, queries in kinds.items():
-        jobs = partial(search_all, engine.index, queries), partial(decode_all, 25 * list(wang))
-        ours, unit = race(*jobs, rounds=5) / (len(queries), 25 * len(wang))
-        print(f"{name}: {1000 * ours:.0f} ms, {ours / unit:.0f} decodes")
-    both = ImageIndex(None, engine.index.index_file, n_jobs=2)
-    one, two = race(
-        *(partial(search_all, each, queries) for each in (engine.index, both)), rounds=5
-    )
-    print(f"The same on two cores: {one / two:.2f} times as fast")
 
 
 def stocked(folder):
@@ -418,7 +396,7 @@ def patches(folder):
     )
 
 
-def look_alikes(folder):
+def similar(folder):
     paths, labels = load_wang(folder / "wang", return_X_y=True)
     is_query = np.arange(len(paths)) % 5 == 0
     engine = Ours(paths[~is_query], n_jobs=-1)
@@ -440,14 +418,13 @@ PARTS = (
     grocery,
     cloths,
     families,
-    cost,
     peers,
     corel,
     libraries,
     stocked,
     patches,
 )
-SECTIONS = {f.__name__: f for f in (*PARTS, look_alikes)}
+SECTIONS = {f.__name__: f for f in (*PARTS, similar)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -164,7 +164,7 @@ def pairs_of(kind, make_task):
             found.verify_with_affine_views()
         for row, evidence in found.compared.items():
             if row not in unknown:
-                competitors = found.competitors(row, found.compared)
+                competitors = list(found.competitors(row, found.compared))
                 pairs.append((kind, row in right, measures(evidence), competitors))
     return pairs
 
@@ -241,7 +241,9 @@ def leaders_of(kind, task, gallery):
             if (row == best or row not in right) and evidence.inlier_score < MAX_POINTS:
                 cover = min(max(evidence.shares) / MIN_COVERAGE, 1) ** 2
                 values = measures(evidence) | {"distance_lead": found.leads[row], "cover": cover}
-                pairs.append((kind, row in right, values, found.competitors(row, found.compared)))
+                pairs.append(
+                    (kind, row in right, values, list(found.competitors(row, found.compared)))
+                )
     return pairs
 
 
