@@ -1,8 +1,9 @@
 """
-Why two images match
-====================
+Geometric verification
+======================
 
-A turned, darkened part of a picture is found in the whole, and outlined where it lies.
+A rotated, darkened part of a picture is found in the whole, and outlined where it lies. The dots
+are the inliers: the pairs of similar keypoints that one transformation explains.
 """
 
 from PIL import Image, ImageEnhance

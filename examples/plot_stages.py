@@ -1,6 +1,6 @@
 """
-The stages of a descriptor
-==========================
+The stages of MTH
+=================
 
 The multi-texton histogram cuts an image to 64 colours and 18 orientations, keeps the 2x2 blocks
 that hold a pair of equal colours, and counts where neighbours agree. The orientation map has the

@@ -1,4 +1,4 @@
-"""Image search by example, as scikit-learn estimators."""
+"""Content-based image retrieval, as scikit-learn estimators."""
 
 import lazy_loader
 

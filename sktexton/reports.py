@@ -130,12 +130,12 @@ def hit_fact(hit: "Hit") -> str:
 
 def matches_by_object(hits: "Sequence[Hit]") -> "list[list[Hit]]":
     """Sort the matches by the object in the query that they show, the main subject first."""
-    from .matching import number_things  # Slow to load, and --help needs this module.
+    from .matching import number_objects  # Slow to load, and --help needs this module.
 
     matched = [hit for hit in hits if hit.match]
     objects: dict[int, list[Hit]] = {}
     for hit, number in zip(
-        matched, number_things([h.match for h in matched if h.match]), strict=True
+        matched, number_objects([h.match for h in matched if h.match]), strict=True
     ):
         objects.setdefault(number, []).append(hit)
     return list(objects.values())

@@ -57,13 +57,13 @@ from tasks import (
 # The measures of each regression, with the sign that each weight must have. The last regression
 # weighs a competing candidate.
 MODEL = {
-    "lines_up": "+points +unique_share +exactness +agreeing_cells +color_hue -other_tint",
+    "aligns": "+points +unique_share +exactness +agreeing_cells +color_hue -other_tint",
     # Many points whose pictures agree in little are those of a mark.
     "not_a_mark": "-points +exactness +spread +agreeing_cells -other_patch",
     "not_a_motif": "-repeated_points",
     "nothing_differs": "-plain_pattern -plain_patch",
     "same_colors": "-color_difference +color_correlation +color_fading",
-    "beats_rival": "+lead +distinctive -color_difference",
+    "beats_competitor": "+lead +distinctive -color_difference",
 }
 SIGNS = {
     question: {term[1:]: int(f"{term[0]}1") for term in terms.split()}
@@ -261,7 +261,9 @@ def fit_lead(pairs, flat):
             for questions in (QUESTIONS, LEAD_QUESTIONS)
         )
         odds = sum(
-            each if isinstance(each, float) else np.exp(-log_odds("beats_rival", values | each))
+            each
+            if isinstance(each, float)
+            else np.exp(-log_odds("beats_competitor", values | each))
             for each in competitors
         )
         return np.array([alone, (1 - alone) * room]) * (1 - 2 * MISLABELLED) / (1 + odds)

@@ -87,7 +87,7 @@ class OneLineErrors(click.Group):
     help="Show where an error came from.",
 )
 def main(show_traceback: bool) -> None:
-    """Search a folder of images by example."""
+    """Search a folder of images by example, and find its duplicates and near-duplicates."""
     # Collecting garbage among the imports' many objects, and again at exit, slows every search.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -52,6 +52,12 @@ class LocalBinaryPatterns(ImageTransformer):
     ColorHistogram : A baseline that sees only colour.
     GLCMTransformer : Co-occurrence features of the grey levels.
 
+    References
+    ----------
+    .. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, "Multiresolution gray-scale and rotation
+       invariant texture classification with local binary patterns", IEEE TPAMI 24(7), 2002, as
+       scikit-image's ``feature.local_binary_pattern`` describes it.
+
     Examples
     --------
     >>> from sktexton import LocalBinaryPatterns

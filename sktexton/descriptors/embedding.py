@@ -156,6 +156,13 @@ def _pooled(vectors: list[np.ndarray]) -> np.ndarray:
 
 def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int, row_step: int = 2) -> list[np.ndarray]:
     """Return the tiles of windows for each block, within (top, bottom, left, right)."""
+    cells = cell_responses(working_planes(rgb, box, n_pixels))
+    large = window_tiles(halve(cells), 1)
+    return [window_tiles(cells, row_step), large, pattern_tiles(large)]
+
+
+def working_planes(rgb: np.ndarray, box: np.ndarray, n_pixels: int) -> np.ndarray:
+    """Resample a box to about so many pixels, as luma, red less green, and yellow less blue."""
     top, bottom, left, right = box
     longest = n_pixels / MIN_WORKING_SIDE
     # Few shapes, so that a border that is cut a little differently seldom changes the shape.
@@ -168,9 +175,7 @@ def windows(rgb: np.ndarray, box: np.ndarray, n_pixels: int, row_step: int = 2) 
     planes = opponent_planes(rgb, *taps)
     for color in planes[1:]:  # JPEG keeps colour more coarsely still.
         blur(color)
-    cells = cell_responses(planes)
-    large = window_tiles(halve(cells), 1)
-    return [window_tiles(cells, row_step), large, pattern_tiles(large)]
+    return planes
 
 
 def to_vectors(codes: np.ndarray, color: bool) -> np.ndarray:

@@ -41,6 +41,11 @@ class Hit:
         In pixels, as a viewer shows it. It is None until the image has keypoints.
     n_bytes : int
         The size of its file, or 0 in a store.
+
+    See Also
+    --------
+    sktexton.ImageIndex.search : Returns a list of these.
+    sktexton.Match : Where the query lies in a hit that shows the same object.
     """
 
     rank: int
@@ -71,6 +76,10 @@ class Tag:
         That best guess, however unsure.
     id : str or None
         The picture's id, if it is one of the index's own unlabelled ones.
+
+    See Also
+    --------
+    sktexton.ImageIndex.tag : Returns one of these for each picture.
     """
 
     label: Any
@@ -100,6 +109,10 @@ class UpdateReport:
     """How many images an update added, changed, removed and left, and what it skipped.
 
     `missing` of the `unchanged` images are out of reach: they are kept, but are not hits.
+
+    See Also
+    --------
+    sktexton.ImageIndex.update : Returns this report.
     """
 
     added: int
@@ -136,6 +149,10 @@ class Status:
         Whether it takes ``text``.
     revision : str
         A text that changes whenever the index does.
+
+    See Also
+    --------
+    sktexton.ImageIndex.status : Returns this.
     """
 
     method: str | None = None
@@ -176,6 +193,11 @@ class Hits(list[Hit]):
         only if this is empty too. Their ranks are 0.
     total : int or None
         From `ImageIndex.select`, the number of hits that there are with no ``offset`` or ``limit``.
+
+    See Also
+    --------
+    Hit : One item of the list.
+    sktexton.ImageIndex.search : Returns this list.
     """
 
     caveat = ""
@@ -202,8 +224,8 @@ class Member:
     identical_to : str or None
         The id of an earlier file of the set that has the same bytes.
     similarity : float
-        From 0 to 1: its mean structural similarity (SSIM) with the first, once the two are lined
-        up. A part of the first that it lacks counts as 0.
+        From 0 to 1: its mean structural similarity (SSIM) with the first, once the two are
+        registered. A part of the first that it lacks counts as 0.
     """
 
     id: str
@@ -227,6 +249,10 @@ class DuplicateSet(list[Any]):
         More about each, in the same order.
     reason : str
         Why the first is the one to keep. It is "" in a set of near-duplicates.
+
+    See Also
+    --------
+    Member : What is known of each file.
     """
 
     def __init__(self, members: list[Member], reason: str) -> None:
@@ -242,6 +268,10 @@ class DuplicateSets(list[DuplicateSet]):
     ----------
     caveat : str
         The files that could not be checked, and why, or "" if there are none.
+
+    See Also
+    --------
+    sktexton.ImageIndex.duplicates : Returns this list.
     """
 
     def __init__(self, sets: list[DuplicateSet], caveat: str = "") -> None:

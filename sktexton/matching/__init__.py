@@ -28,7 +28,7 @@ from .geometry import (
     corners_of,
     count_rough_inliers,
     covered_shares,
-    number_things,
+    number_objects,
     scaling,
     transform,
 )
@@ -73,7 +73,7 @@ __all__ = [
     "features_of",
     "features_versions",
     "match_images",
-    "number_things",
+    "number_objects",
     "pack_thumbnail",
     "scaling",
     "search_gallery",

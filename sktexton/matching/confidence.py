@@ -191,7 +191,7 @@ class Evidence:
 
 MATCH_CONFIDENCE = 0.7
 LIKELY_CONFIDENCE = 0.5
-QUESTIONS = "lines_up", "not_a_mark", "not_a_motif", "nothing_differs", "same_colors"
+QUESTIONS = "aligns", "not_a_mark", "not_a_motif", "nothing_differs", "same_colors"
 # No lead makes up for failing one of these.
 LEAD_QUESTIONS = "not_a_mark", "not_a_motif", "nothing_differs"
 MAX_POINTS = 60  # More say nothing new. A shared frame can have any number, all exact.
@@ -256,7 +256,7 @@ def probability_by_lead(evidence: Evidence, values: Measures, lead: float) -> fl
 
 def odds_against(values: Measures) -> float:
     """Return how much likelier a competitor is than the image."""
-    return math.exp(min(-_log_odds("beats_rival", values), 50))
+    return math.exp(min(-_log_odds("beats_competitor", values), 50))
 
 
 def _log_odds(question: str, values: Measures) -> float:

@@ -102,7 +102,7 @@ def claim_same_region(a: Match, b: Match) -> bool:
     return min(share_inside(a, b), share_inside(b, a)) > 0.5
 
 
-def number_things(matches: Sequence[Match]) -> list[int]:
+def number_objects(matches: Sequence[Match]) -> list[int]:
     """Number the different objects that some matches of one query show, from 1.
 
     Matches that claim the same region of the query, as copies of one picture do, share a number.

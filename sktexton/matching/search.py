@@ -30,7 +30,7 @@ from ..retrieval import LabelReRanker, Retriever, rank_like
 from .candidates import Candidates
 from .confidence import LIKELY_CONFIDENCE
 from .gallery import Filter, Gallery, hidden_rows
-from .geometry import Match, number_things
+from .geometry import Match, number_objects
 from .keypoints import Query
 
 # A hit's score is log(evidence / CHANCE_STRENGTH), or 0 if that is negative, less its vector's
@@ -437,7 +437,7 @@ def _best_first(scores: dict[int, float], matches: Container[int]) -> list[int]:
 
 def _main_subject_first(matches: dict[int, Match], candidates: Candidates) -> list[int]:
     """Order the objects by their prominence. The matches of one object keep their order."""
-    objects = dict(zip(matches, number_things(list(matches.values())), strict=True))
+    objects = dict(zip(matches, number_objects(list(matches.values())), strict=True))
     prominence: dict[int, float] = {}
     for row, number in objects.items():
         prominence.setdefault(number, candidates.prominence(row))

@@ -4,15 +4,18 @@ As in scikit-learn, a ``from_...`` method computes and draws, and returns a disp
 numbers, ``figure_`` and ``ax_``. Its ``plot`` method draws them again.
 """
 
+from .embedding import EmbeddingDisplay, TextonDisplay
 from .pictures import DescriptorDisplay, MatchDisplay, ReRankingDisplay, RetrievalDisplay
 from .scores import ClassPrecisionDisplay, GridSearchDisplay, ScopeDisplay
 
 __all__ = [
     "ClassPrecisionDisplay",
     "DescriptorDisplay",
+    "EmbeddingDisplay",
     "GridSearchDisplay",
     "MatchDisplay",
     "ReRankingDisplay",
     "RetrievalDisplay",
     "ScopeDisplay",
+    "TextonDisplay",
 ]

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from ..descriptors import MTHTransformer
 from ..images import ImageSource, as_image_list, open_picture
-from ..matching import Match, match_images, number_things
+from ..matching import Match, match_images, number_objects
 from ..retrieval import ranker_and_queries, stored_labels
 from ._axes import as_text, axes_grid
 
@@ -188,7 +188,7 @@ class MatchDisplay:
     def from_hits(cls, query: ImageSource, hits: list[Any], *, ax: Any = None) -> Self:
         """Outline and number each object that a search of an index has found in its query."""
         matched = [hit for hit in hits if hit.match]
-        numbers = number_things([hit.match for hit in matched])
+        numbers = number_objects([hit.match for hit in matched])
         firsts = [matched[numbers.index(number)] for number in sorted(set(numbers))]
         [query] = as_image_list([query])
         return cls(query, [hit.path for hit in firsts], [hit.match for hit in firsts]).plot(ax)

@@ -64,6 +64,10 @@ def create_app(
     -------
     app : Flask
 
+    See Also
+    --------
+    sktexton.ImageIndex : The index that it serves.
+
     Examples
     --------
     >>> from sktexton import ImageIndex

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 from skimage import data
 
 from sktexton import ImageIndex, match_images
-from sktexton.matching import candidates, confidence, number_things
+from sktexton.matching import candidates, confidence, number_objects
 
 PHOTOS = [
     Image.fromarray(getattr(data, name)()).convert("RGB")
@@ -207,7 +207,7 @@ def test_each_thing_matches_and_the_main_subject_is_first(tmp_path):
     hits, found = matches(tmp_path, [noise(1, (500, 500), 2), *PHOTOS], table)
     assert found == ["4", "0"]
     assert hits[0].match.n_points < hits[1].match.n_points
-    assert number_things([hit.match for hit in hits[:2]]) == [1, 2]
+    assert number_objects([hit.match for hit in hits[:2]]) == [1, 2]
     assert_allclose(hits[0].match.outline[::2], [(170, 150), (621, 450)], atol=3)
     [boxed] = matches(tmp_path, [], table, box=(630, 30, 900, 580), n_neighbors=1)[0]
     assert_allclose(boxed.match.outline[0], (640, 50), atol=3)

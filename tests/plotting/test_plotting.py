@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from sktexton import KNNReRanker, MTHTransformer, Retriever, plotting, retrieve
+from sktexton import KNNReRanker, MTHTransformer, Retriever, TextonEmbedding, plotting, retrieve
 from sktexton.metrics import precision_at_r_scorer, recall_at_r_scorer
 
 matplotlib.use("agg")
@@ -93,3 +93,21 @@ def test_a_match_is_drawn_with_its_points(samples):
         plotting.MatchDisplay.from_images(samples[0][33], samples[0][70]).ax_.get_title()
         == "No match"
     )
+
+
+def test_the_embeddings_stages_lie_where_the_image_does(samples):
+    image = np.full((106, 160, 3), (200, 40, 90), np.uint8)
+    image[:, 80:] = 255 * (np.arange(80) // 3 % 2)[:, None]
+    embedding = TextonEmbedding(8).fit(samples[0][::20])
+    display = plotting.EmbeddingDisplay.from_estimator(embedding, image)
+    assert_allclose(255 * display.working_copy[50, 20], (200, 40, 90), atol=1)
+    plain, striped = display.textons[:, :15], display.textons[:, -15:]
+    assert set(plain.ravel()).isdisjoint(striped.ravel())
+    assert_array_equal(display.vector, embedding.transform([image])[0])
+    with pytest.raises(TypeError, match="must be a TextonEmbedding"):
+        plotting.EmbeddingDisplay.from_estimator(MTHTransformer(), image)
+
+
+def test_a_texton_is_shown_by_a_window_of_the_images_or_else_left_white():
+    examples = plotting.TextonDisplay.from_images([np.full((64, 64, 3), 51, np.uint8)]).examples
+    assert set(examples.round(3).ravel()) == {0.2, 1}

@@ -72,6 +72,11 @@ class PretrainedEmbedding(ImageTransformer):
     revision_ : str
         The hub's commit, or a hash of the local files. `transform` keeps to it.
 
+    See Also
+    --------
+    TextonEmbedding : Its ``model`` puts such a network beside the textons, which ranks better.
+    NeighborProjection : Fits any vectors to a collection, without labels.
+
     References
     ----------
     .. [1] M. Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision",
@@ -111,7 +116,7 @@ class PretrainedEmbedding(ImageTransformer):
         super().check_parameters()
 
     def transform_text(self, texts: Iterable[str]) -> np.ndarray:
-        """Describe words, as vectors that compare with those of `transform`.
+        """Return vectors for text queries, that compare with those of `transform`.
 
         The model must be a CLIP or a SigLIP. Its network for text is loaded at the first call.
 
