@@ -261,7 +261,7 @@ def scaling(old_size: tuple[int, int], new_size: tuple[int, int]) -> np.ndarray:
 def covered_share(matrix: np.ndarray, size_a: tuple[int, int], size_b: tuple[int, int]) -> float:
     """Return the share of image a that a matrix maps into image b, going by a square grid."""
     x, y = transform(matrix, _GRID * size_a).T
-    return np.count_nonzero((x >= 0) & (x <= size_b[0]) & (y >= 0) & (y <= size_b[1])) / len(x)
+    return float(np.mean((x >= 0) & (x <= size_b[0]) & (y >= 0) & (y <= size_b[1])))
 
 
 def covered_shares(matrix: np.ndarray, a: Extent, b: Extent) -> tuple[float, float]:

@@ -305,3 +305,11 @@ def test_a_match_tells_the_rotation_and_feedback_does_not_change_it(index, photo
 @pytest.mark.parametrize("shape", [(30_000, 5), (4, 40_000), (9, 90_000)])
 def test_a_thin_strip_can_be_rotated(index, shape, rng):
     assert not index.search([rng.integers(256, size=shape, dtype="u1")])[0].match
+
+
+def test_a_small_overlap_gives_plain_values_that_json_takes(index, photos):
+    corner = photos["grass"].copy()
+    corner.paste(photos["astronaut"].crop((200, 140, 300, 240)), (0, 0))
+    hits = index.search([corner])
+    assert 0 < next(hit.confidence for hit in hits if hit.id == "astronaut.png") < 0.7
+    assert {(type(hit.confidence), type(hit.likely)) for hit in hits} == {(float, bool)}
