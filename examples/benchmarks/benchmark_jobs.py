@@ -3,7 +3,7 @@
 Usage: python benchmark_jobs.py DATA_FOLDER [SECTION ...] [--sizes 1000 10000 100000] [--rounds 2]
 
 "ratios" runs some jobs on real pictures, each beside a yardstick from the same run. "growth" runs
-every job at each size. Its pictures are simulated: each blends two random 96x96 parts of Wang
+every job at each size. Its pictures are simulated: each blends two warped 96x96 parts of Wang
 photos, and one in a hundred is a copy. Its queries are simulated phone photos of stored pictures.
 
 It needs the "bench" extra and Linux, and takes about 40 minutes on two cores.
@@ -235,8 +235,14 @@ def make_folder(folder, photos, n_images, rng):
     """Each picture is in one of ten subfolders, by the first of the two photos that it blends."""
 
     def part(number):
-        y, x = rng.integers(160, size=2)
-        return photos[number][y : y + 96, x : x + 96] // 2
+        """Each is squeezed and rotated anew, or else most of a large folder would overlap."""
+        along, across = np.exp(1j * rng.uniform(0, 2 * np.pi, 2))
+        squeeze = rng.uniform(0, 0.6) * across
+        x, y = along + squeeze, 1j * (along - squeeze)
+        corner = complex(*rng.uniform(80, 176, 2)) - 48 * (x + y)
+        matrix = x.real, y.real, corner.real, x.imag, y.imag, corner.imag
+        warped = photos[number].transform((96, 96), Image.AFFINE, matrix, Image.BILINEAR)
+        return (np.asarray(warped) ^ np.uint8(rng.choice([0, 255]))) // 2
 
     for i in range(n_images):
         if i % 100 != 1:
@@ -384,7 +390,7 @@ def over_http(folder, queries, store):
 
 def growth(data, scratch, sizes, rounds):
     wang, costs = load_wang(data / "wang").data, {}
-    photos, absent = list(map(decode, wang)), [*(data / "things").glob("books/queries/*")]
+    photos, absent = list(map(open_rgb, wang)), [*(data / "things").glob("books/queries/*")]
     for size in sizes:
         here, rng = scratch / str(size), np.random.default_rng(0)
         make_folder(folder := here / "pictures", photos, size, rng)
