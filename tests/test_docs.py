@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -9,6 +10,7 @@ from PIL import Image
 from sktexton.cli import main
 
 ROOT = Path(__file__).parents[1]
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text("utf-8")
 
 
 def run_page(page):
@@ -19,8 +21,28 @@ def run_page(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/pipelines.md"])
-def test_the_programs_on_a_page_run(page):
+def test_the_programs_on_a_page_run(page, folder, monkeypatch):
+    monkeypatch.chdir(folder.rename(folder.with_name("photos")).parent)
+    Image.open("photos/3/12.png").rotate(90).save("query.jpg")
     assert run_page(page)["indices"].shape[1] == 5
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+def test_the_tutorial_runs_and_gives_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    names = run_page("docs/tutorial.md")
+    plt.close("all")
+    tuned, *baselines = (
+        row["mean"] for row in names["scores"].summary() if row["measure"] == "precision"
+    )
+    assert tuned > max(0.9, *baselines)
+    assert [hit.id for hit in names["hits"] if hit.match] == ["astronaut/53.png"]
+    assert names["nearest"][0] == "brick/0.png"
+    commands = re.findall("^sktexton (search .*)|`sktexton (export.*?)`", TUTORIAL, re.MULTILINE)
+    found, exported = (CliRunner().invoke(main, "".join(each).split()) for each in commands)
+    assert "match" in found.stdout.splitlines()[0]
+    assert "Wrote 192 vectors" in exported.stdout
 
 
 def test_the_evaluation_page_runs():

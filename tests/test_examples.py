@@ -29,12 +29,13 @@ RUNS = {
     "benchmark_matching": (".", "match=True", ["cv2", "imagehash"]),
     "benchmark_words": (". .", "the text model", []),
     "compare_methods": (
-        ". methods parts turned held_out cost altered",
+        ". methods parts rotated held_out cost altered",
         "Mixed sources",
         [],
     ),
     "kill_updates": ("1", " 0 differ", []),
     "make_confidence": (". . --scale 0.05", "confidence.json", []),
+    "make_figures": (".", "Drew match", ["matplotlib"]),
     "make_textons": (". --pictures 12", "hyperplanes.npy", []),
     "reproduce_papers": (".", "sublinear", []),
 }

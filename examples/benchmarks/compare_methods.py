@@ -1,6 +1,6 @@
 """Score the embedding beside the papers' descriptors and two baselines, on held-out queries.
 
-Usage: python compare_methods.py DATA_FOLDER [methods] [parts] [altered] [turned]
+Usage: python compare_methods.py DATA_FOLDER [methods] [parts] [altered] [rotated]
            [neural] [held_out] [objects] [cost]
            [--method NAME] [--sets FOLDER ...]
 
@@ -8,12 +8,12 @@ The queries are every 10th file of Corel-10k, every 5th of Wang and DTD-10, and 
 Batik300. Everything is fitted on the rest, and only the rest is searched, so a query is never its
 own hit. Only the "labels" columns use labels, and only those of the stored images.
 
-"parts" leaves out parts of the adaptation. It is for choosing settings, so it never touches those
+"parts" leaves out parts of the learned projection. It is for choosing settings, so it never touches those
 queries: it splits the stored images again in the same way. "altered" scores the embedding on
-re-saved, letterboxed and recoloured pictures, and "turned" on turned queries.
+re-saved, letterboxed and recoloured pictures, and "rotated" on rotated queries.
 "neural" needs the "onnx" extra, and a quarter of an hour on two cores.
 
---method puts another method in the embedding's place in "altered" and "turned", and in these three.
+--method puts another method in the embedding's place in "altered" and "rotated", and in these three.
 "held_out" scores it alone, and "objects" gives its top-1 accuracy on photos of stored objects, with
 no keypoints. "cost" gives its CPU time for an image, over the embedding's.
 """
@@ -45,7 +45,7 @@ from sktexton.datasets import load_batik300, load_corel, load_folder, load_wang
 from sktexton.metrics import precision_at_r_scorer
 from sktexton.pipelines import METHODS, WITHOUT_DOWNLOAD
 
-# The loader, the folder, the step between queries, and the scope.
+# The loader, the folder, the step between queries, and the cut-off.
 SETS = {
     "Corel-10k P@12": (load_corel, "corel10k", 10, 12),
     "Wang P@20": (load_wang, "wang", 5, 20),
@@ -163,26 +163,26 @@ def compare_cost(folder, method):
         print(f"An image of {subfolder} costs {ratio:.2f} times as much as with the embedding")
 
 
-def compare_turned(folder, method):
-    """Turn the queries, and search through an index."""
+def compare_rotated(folder, method):
+    """Rotate the queries, and search through an index."""
     sets = {name: each for name, each in SETS.items() if each[1] != "corel10k"}
     rows, rng = defaultdict(list), np.random.default_rng(0)
     for load, subfolder, step, r in sets.values():
         (stored, y), (asked, y_asked) = split(*load(folder / subfolder, return_X_y=True), step)
         images = list(map(open_rgb, asked))
         quarters = [image.rotate(90 * rng.integers(1, 4), expand=True) for image in images]
-        turned = images, quarters, [any_angle(image, rng) for image in images]
+        rotated = images, quarters, [any_angle(image, rng) for image in images]
         for upright in True, False:
             pipeline = make_retrieval_pipeline(method, n_jobs=-1).set_params(
                 describe__upright=upright
             )
             pipeline.fit(stored, y)
-            scores = [precision_at_r_scorer(r)(pipeline, each, y_asked) for each in turned]
+            scores = [precision_at_r_scorer(r)(pipeline, each, y_asked) for each in rotated]
             rows[f"A pipeline, `upright={upright}`"].append(scores)
         with store_of(stored, method) as store:
-            found = ([positions(store.search([image], r)) for image in each] for each in turned)
+            found = ([positions(store.search([image], r)) for image in each] for each in rotated)
             rows["An index"].append([np.mean(y[each] == y_asked[:, None]) for each in found])
-    print_table("Upright / quarter turns / any angle", rows, sets)
+    print_table("Upright / right angles / any angle", rows, sets)
 
 
 @contextmanager
@@ -207,8 +207,8 @@ def compare_parts(folder):
             if options is not None:
                 inner, queries = describe(NeighborProjection(**options), *described)
             retriever = Retriever(metric="cosine", n_jobs=-1).fit(*inner)
-            scope = min(r, np.bincount(inner[1]).max())  # A batik has four photos left.
-            rows[name].append([precision_at_r_scorer(scope)(retriever, *queries)])
+            cutoff = min(r, np.bincount(inner[1]).max())  # A batik has four photos left.
+            rows[name].append([precision_at_r_scorer(cutoff)(retriever, *queries)])
     print_table("Inner split (Batik300 at P@4)", rows)
 
 
@@ -257,7 +257,7 @@ TABLES = {
 }
 TABLES_OF_A_METHOD = {
     "altered": compare_altered,
-    "turned": compare_turned,
+    "rotated": compare_rotated,
     "held_out": compare_held_out,
     "objects": compare_objects,
     "cost": compare_cost,
