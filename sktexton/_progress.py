@@ -21,6 +21,11 @@ class Progress(tqdm):
 
     monitor_interval = 0  # No thread is left running.
 
+    def refresh(self, *_: Any, **__: Any) -> Any:
+        """tqdm's own would keep the lock after a Ctrl-C, and other threads would wait for ever."""
+        with self.get_lock():
+            return super().refresh(nolock=True)
+
 
 @contextmanager
 def showing_progress(verbose: Any) -> Iterator[None]:

@@ -1,7 +1,9 @@
 """Whole jobs use all the cores, give what one core gives, and show their progress."""
 
 import multiprocessing
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import joblib
@@ -11,6 +13,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sktexton import ImageIndex, NeighborProjection, make_retrieval_pipeline, near_duplicate_groups
+from sktexton._progress import Progress
 from sktexton.cli import batch
 from sktexton.descriptors import projection
 from sktexton.index import update
@@ -95,8 +98,37 @@ def test_long_jobs_show_progress_if_asked(folder, tmp_path, capsys, verbose):
         (index.groups, ["Grouping"]),
         (lambda: store.add(paths, list(map(str, paths))), ["Adding"]),
         (lambda: near_duplicate_groups(paths, verbose=verbose), ["Keypoints"]),
-        (lambda: evaluate(methods, paths, labels, verbose=verbose), ["Thumbnails", "Scoring mth"]),
+        (lambda: evaluate(methods, paths, labels, verbose=verbose), ["MTH", "Scoring mth"]),
     ]:
         job()
         shown = capsys.readouterr().err
         assert all(title in shown for title in titles) if verbose else not shown, titles
+
+
+def test_a_ctrl_c_within_a_bar_leaves_its_lock_free(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with Progress(total=2) as bar, monkeypatch.context() as patch:
+        patch.setattr(bar, "display", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            bar.refresh()
+    lock = Progress.get_lock()
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(lambda: lock.acquire(timeout=5) and not lock.release()).result()
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="it needs /dev/fd")
+def test_a_query_that_is_a_descriptor_is_read_by_this_process(folder):
+    with (folder / "1/4.png").open("rb") as file:
+        assert batch.read_query(f"/dev/fd/{file.fileno()}") == (folder / "1/4.png").read_bytes()
+
+
+def test_a_query_that_goes_after_its_check_is_skipped(index, folder, capsys):
+    def answer(call, file):
+        if file.endswith("4.png"):
+            os.remove(file)
+        return call("search", [file], 1)
+
+    assert len(list(batch.Batch((str(folder / "1"),)).answers(index, answer, True))) == 3
+    assert "4.png: no such file" in capsys.readouterr().err

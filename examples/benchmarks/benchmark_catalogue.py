@@ -38,8 +38,10 @@ def tags(folder, file):
         print(
             f"At a confidence of {confidences[part].mean():.2f}: {is_right[part].mean():.0%} right"
         )
-    strangers = store.tag(load_wang(folder / "wang").data[::5], "product")
-    print(f"Wang's photos that get a tag: {np.mean([t.label is not None for t in strangers]):.1%}")
+    distractors = store.tag(load_wang(folder / "wang").data[::5], "product")
+    print(
+        f"Wang's photos that get a tag: {np.mean([t.label is not None for t in distractors]):.1%}"
+    )
 
 
 def unstocked(folder, file):
@@ -56,7 +58,7 @@ def unstocked(folder, file):
 def cloths(folder, file):
     paths, rng = load_batik300(folder / "batik300").data.reshape(-1, 6), np.random.default_rng(0)
     for n_photos in (4, 1):
-        right, strangers = [], []
+        right, distractors = [], []
         for n_cloths in (3, 10, 25):
             stocked = rng.permutation(len(paths))[: min(n_cloths, len(paths) - 1)]
             rows = [{"cloth": int(cloth)} for cloth in stocked.repeat(n_photos)]
@@ -65,11 +67,11 @@ def cloths(folder, file):
                 if cloth in stocked:
                     right.append(tag.label == cloth)
                 else:
-                    strangers.append(tag.label is not None)
+                    distractors.append(tag.label is not None)
             file.unlink()
         print(
             f"With {n_photos} photos of each cloth: {np.mean(right):.1%} of the stocked are tagged "
-            f"rightly, and {np.mean(strangers):.1%} of the others get a tag"
+            f"rightly, and {np.mean(distractors):.1%} of the others get a tag"
         )
 
 
@@ -84,7 +86,7 @@ def labels(folder, file):
             for path, label in zip(paths[is_query], y[is_query], strict=True)
             for hit in store.search([path], match=False, labels=column)
         ]
-        print(f"Corel-10k P@12 by look, with labels={column!r}: {np.mean(is_right):.1%}")
+        print(f"Corel-10k P@12 with match=False and labels={column!r}: {np.mean(is_right):.1%}")
 
 
 TABLES = {"tags": tags, "unstocked": unstocked, "cloths": cloths, "labels": labels}

@@ -1,4 +1,4 @@
-"""Score and time search by words, with SigLIP 2.
+"""Score and time text queries, with SigLIP 2.
 
 Usage: python benchmark_words.py DATA_FOLDER INDEX_FOLDER [words] [look_alikes] [speed]
 

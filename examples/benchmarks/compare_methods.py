@@ -8,12 +8,12 @@ The queries are every 10th file of Corel-10k, every 5th of Wang and DTD-10, and 
 Batik300. Everything is fitted on the rest, and only the rest is searched, so a query is never its
 own hit. Only the "labels" columns use labels, and only those of the stored images.
 
-"parts" leaves out parts of the learned projection. It is for choosing settings, so it never touches those
-queries: it splits the stored images again in the same way. "altered" scores the embedding on
+"parts" leaves out parts of the learned projection. It is for choosing settings, so it never touches
+those queries: it splits the stored images again in the same way. "altered" scores the embedding on
 re-saved, letterboxed and recoloured pictures, and "rotated" on rotated queries.
 "neural" needs the "onnx" extra, and a quarter of an hour on two cores.
 
---method puts another method in the embedding's place in "altered" and "rotated", and in these three.
+--method puts another method in the embedding's place in "altered", "rotated" and these three.
 "held_out" scores it alone, and "objects" gives its top-1 accuracy on photos of stored objects, with
 no keypoints. "cost" gives its CPU time for an image, over the embedding's.
 """
@@ -234,7 +234,7 @@ def compare_altered(folder, method):
 
         pipeline.set_params(describe__color=False).fit(stored, y)
         recoloured = [colourway(image, rng) for image in images]
-        rows["Colourways, `color=False`: right class first"].append(
+        rows["Colourways, `color=False`: top-1 accuracy"].append(
             [precision_at_r_scorer(1)(pipeline, recoloured, y_asked)]
         )
 

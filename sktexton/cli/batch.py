@@ -17,6 +17,7 @@ from ..processes import ProcessWorker, WorkerLostError
 from . import terminal
 
 STANDARD_INPUT = "-"
+DESCRIPTORS = "/dev/fd/", "/dev/stdin", "/proc/self/"  # No other process could open these.
 QUERIES_A_PROCESS = 12  # A process earns its start only if each core has about so many queries.
 MAX_PROCESSES = 7  # Beside this one. Each takes about 300 MB,
 MAX_LOADED_IMAGES = 500_000  # and about 4 kB for each stored image. This is for all of them.
@@ -29,12 +30,16 @@ def read_query(name: str) -> str | bytes:
     """Check a query now: a bad one should fail before a long update, not after it."""
     from ..images import ImageError, open_picture
 
-    source = sys.stdin.buffer.read() if name == STANDARD_INPUT else name
+    source: str | bytes = name
+    if name == STANDARD_INPUT:
+        name, source = "standard input", sys.stdin.buffer.read()
+    elif name.startswith(DESCRIPTORS):
+        source = Path(name).read_bytes()
     try:
         with open_picture(source):
             return source
     except ImageError as error:
-        raise error if source is name else ImageError("standard input", error.reason) from None
+        raise error if source is name else ImageError(name, error.reason) from None
 
 
 class Batch:
@@ -134,11 +139,10 @@ def _outcome(
     """Return a query and its answer, or else None and the reason why it cannot be read."""
     from ..images import ImageError, reason_for
 
+    source = None
     try:
-        source = read_query(name)
+        return (source := read_query(name)), answer(call, source)
     except (ImageError, OSError) as error:
+        if isinstance(error, OSError) and source is not None and error.filename != name:
+            raise  # It is about another file, such as the table.
         return None, reason_for(error)
-    try:
-        return source, answer(call, source)
-    except ImageError as error:
-        return None, error.reason

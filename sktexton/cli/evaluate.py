@@ -82,9 +82,7 @@ def run_evaluation(
 
     for name, (method, _) in variants.items():
         n_pixels = working_area(METHODS[method].descriptor(), [areas[path] for path in stored])
-        pipelines[name].set_params(
-            describe__n_pixels=n_pixels, describe__verbose=sys.stderr.isatty()
-        )
+        pipelines[name].set_params(describe__n_pixels=n_pixels)
     names = [path.relative_to(folder).as_posix() for path in stored]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UndefinedMetricWarning)  # The notes above have said it.

@@ -37,7 +37,10 @@ MAX_NAMED = 10
 
 
 def note(message: str) -> None:
-    click.echo(printable(message), err=True)
+    from .._progress import Progress
+
+    with Progress.external_write_mode(sys.stderr):  # Any bar makes way for the line.
+        click.echo(printable(message), err=True)
 
 
 def note_skipped(skipped: "list[Skipped]") -> None:

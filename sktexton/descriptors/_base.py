@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._cache import cached
 from .._kernels.resampling import content_box
-from .._progress import Progress, showing_progress
+from .._progress import progress, showing_progress
 from .._validation import check_integer, check_n_jobs
 from ..images import MAX_PIXELS, ImageSource, Picture, as_image_list, count_readers, map_chunks
 
@@ -280,9 +280,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         numbered = [(images[i], i) for i in positions]
         name, start = type(self).__name__, 0
         n_jobs = count_readers(self.n_jobs, getattr(self, "n_pixels_", None))
-        with Progress(
-            total=len(numbered), desc=name, unit="image", disable=not self.verbose
-        ) as bar:
+        with showing_progress(self.verbose), progress(name, total=len(numbered)) as bar:
             for chunk in map_chunks(partial(_extract_chunk, self), numbered, n_jobs):
                 if start == 0:
                     rows = np.empty((len(numbered), *chunk.shape[1:]), chunk.dtype)
