@@ -281,6 +281,7 @@ class ImageTransformer(TransformerMixin, BaseEstimator, ABC):
         name, start = type(self).__name__, 0
         n_jobs = count_readers(self.n_jobs, getattr(self, "n_pixels_", None))
         with showing_progress(self.verbose), progress(name, total=len(numbered)) as bar:
+            bar.leave = bool(self.verbose)  # As one step of a larger job, it is erased.
             for chunk in map_chunks(partial(_extract_chunk, self), numbered, n_jobs):
                 if start == 0:
                     rows = np.empty((len(numbered), *chunk.shape[1:]), chunk.dtype)
