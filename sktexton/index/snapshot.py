@@ -214,7 +214,7 @@ class Snapshot:
         known = self._parts.get("attributes")
         if known is None or known[0] != state:
             names = list(map(os.fsdecode, self._names))
-            linked = source.read_table(table, names)
+            linked = source.read_table(table, state, names)
             attributes = Attributes(names, stored, linked, source.root is not None)
             known = self._parts["attributes"] = state, attributes
         return known[1]

@@ -58,6 +58,10 @@ class Folder:
         # A relative path means what it does now, wherever this process or a worker goes later.
         self.root, self._given = folder.absolute(), folder
         self.file, self.choice, self.exclude, self.table = file, choice, exclude, table
+        self._latest_table: tuple[Any, Linked] | None = None  # With what it was read from.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_latest_table": None}
 
     @property
     def folder(self) -> Path:
@@ -133,12 +137,16 @@ class Folder:
         except OSError:
             return "out of reach"
 
-    def read_table(self, table: Table, names: list[str]) -> Linked | None:
+    def read_table(self, table: Table, state: Any, names: list[str]) -> Linked | None:
+        """The latest is kept, so that the search after an update does not read it again."""
         if table.source is None:
             return None
-        return read_attributes(
-            table.source, names, table.file_column, table.encoding, self.root.name
-        )
+        latest = self._latest_table
+        if latest is None or latest[0] != (state, names):
+            options = table.file_column, table.encoding, self.root.name
+            latest = (state, names), read_attributes(table.source, names, *options)
+            self._latest_table = latest
+        return latest[1]
 
     def _table_in_use(self, db: Database) -> Table:
         """What is given overrules what is remembered. Remembered options go with their table."""
@@ -174,7 +182,7 @@ class Folder:
             names = list(map(os.fsdecode, storage.names_by_image(db)[1]))
         path = table.source if isinstance(table.source, Path) else Path("the data frame")
         try:
-            linked: Any = self.read_table(self.table_state(db)[0], names)
+            linked: Any = self.read_table(*self.table_state(db), names)
         except (OSError, ValueError) as error:
             if self._has_given_table:
                 raise
@@ -321,7 +329,7 @@ class Store:
     def folder_changes(self) -> str:
         return ""
 
-    def read_table(self, table: Table, names: list[str]) -> None:
+    def read_table(self, table: Table, state: Any, names: list[str]) -> None:
         return None
 
     def update(self, *_: Any) -> NoReturn:

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -23,6 +24,8 @@ ADDRESS = re.compile(r"([a-z][a-z0-9+]*:)?[/\\]", re.IGNORECASE)  # A URL, or an
 AT_A_SHOP = re.compile(r"(https?:)?//|/./[^/]/[^/]+$", re.IGNORECASE)
 # In a list, a separator follows an extension and any query string. A name itself may hold one.
 SEPARATOR = re.compile(r"(\.[a-z0-9]{2,4}(?:\?[^\s,;|]*)?)(?:\s*[,;|\n]\s*|\s+(?=https?:))", re.I)
+QUERY_STRING = re.compile(r"(\.\w+)[?#].*")
+PADDED_NUMBER = re.compile(r"(^|/)0*(\d+)(\.0+)?$")
 NUMBERED = re.compile(r"(_\d+|-\d\d?| \(\d+\))$")  # The second picture of S1 may be S1_2.
 MAX_LIST = 20_000  # A longer cell is a description.
 
@@ -39,15 +42,17 @@ def references_in(cell: str) -> list[str]:
     """Return the file names, paths or addresses of pictures, if that is all that a cell holds."""
     if "." not in cell or len(cell) > MAX_LIST or "</" in cell:
         return []
-    parts = [part for part in SEPARATOR.sub("\\1\0", cell).split("\0") if part]
+    parts = [part for part in SEPARATOR.sub(lambda end: end[1] + "\0", cell).split("\0") if part]
     is_picture = [is_image_name(_last_part(_path_of(part))) for part in parts]
+    if all(is_picture):
+        return parts
     # A shop may list a video among a product's pictures.
     is_list = all(ok or ADDRESS.match(part) for ok, part in zip(is_picture, parts, strict=True))
     return [part for ok, part in zip(is_picture, parts, strict=True) if ok and is_list]
 
 
 def subfolders_of(name: str) -> list[str]:
-    return [name[: slash.end()] for slash in re.finditer("/", name)]
+    return list(accumulate(folder + "/" for folder in name.split("/")[:-1]))
 
 
 class Finder:
@@ -57,16 +62,15 @@ class Finder:
     """
 
     def __init__(self, names: Iterable[str], folder_name: str = "") -> None:
-        self._names, self._folder_name = set(names), folder_name
-        self.n_pictures = len(self._names)
+        self.names, self._folder_name = set(names), folder_name
         self._found: dict[str, list[Link]] = {}
         # Each is keyed by every end of a path, and holds the names that end so.
         self._files: dict[str, list[str]] = defaultdict(list)
         self._codes: dict[str, list[str]] = defaultdict(list)
         self._numbers: dict[str, list[str]] = defaultdict(list)
         self._numbered: dict[str, list[str]] = defaultdict(list)
-        folders = {above for name in self._names for above in subfolders_of(name)}
-        for name in sorted(self._names | folders):
+        folders = {above for name in self.names for above in subfolders_of(name)}
+        for name in sorted(self.names | folders):
             for end in _ends(plain(name).rstrip("/")):
                 stem = end if name in folders else posixpath.splitext(end)[0]
                 self._codes[stem].append(name)
@@ -116,7 +120,7 @@ class Finder:
         return posixpath.join(self._folder_name, name)
 
     def _look_up(self, cell: str) -> list[Link]:
-        if cell in self._names:
+        if cell in self.names:
             return [Link(cell, cell, float("inf"))]
         if references := references_in(cell):
             return [link for reference in references for link in self._by_path(reference)]
@@ -124,7 +128,7 @@ class Finder:
 
     def _by_path(self, reference: str) -> list[Link]:
         for path in dict.fromkeys([_path_of(reference), unquote(_path_of(reference))]):
-            if path in self._names:
+            if path in self.names:
                 return [Link(path, path, float("inf"))]
             whole, is_at_a_shop = plain(path), bool(AT_A_SHOP.match(reference))
             for end in _ends(whole):
@@ -165,7 +169,7 @@ def _refuse_two(cell: str, names: list[str]) -> None:
 
 
 def _path_of(reference: str) -> str:
-    path = re.sub(r"(\.\w+)[?#].*", r"\1", reference.strip()).replace("\\", "/")
+    path = QUERY_STRING.sub(lambda found: found[1], reference.strip()).replace("\\", "/")
     return posixpath.normpath(path).lstrip("/")
 
 
@@ -174,17 +178,20 @@ def _last_part(path: str) -> str:
 
 
 def _parent(path: str) -> str:
-    return plain(_last_part(posixpath.dirname(path.rstrip("/"))))
+    return plain(_last_part(path.rstrip("/").rpartition("/")[0]))
 
 
 def _ends(path: str) -> list[str]:
     """Return a path, and then ever shorter ends of it."""
-    return [path, *(path[slash.end() :] for slash in re.finditer("/", path))]
+    ends = [path]
+    while "/" in ends[-1]:
+        ends.append(ends[-1].partition("/")[2])
+    return ends
 
 
 def _without_zeros(code: str) -> str:
     """A spreadsheet saves 098 as 98, and pandas as 98.0."""
-    return re.sub(r"(^|/)0*(\d+)(\.0+)?$", r"\1\2", code)
+    return PADDED_NUMBER.sub(lambda found: found[1] + found[2], code)
 
 
 # ---- The headings, and the columns of pictures ---------------------------------------------------
@@ -204,6 +211,7 @@ ABOUT_PICTURES = re.compile("im[a]?g|photo|foto|pic|bild|file|thumb|gallery|medi
 ABOUT_OTHERS = re.compile("relat|similar|sell|see also|recommend", re.IGNORECASE)
 BARE_NUMBER = re.compile(r"\d+(\.0+)?")
 AMOUNT = re.compile(r"\W{0,2}\d[\d.,' ]*\D{0,3}")  # It may have a currency or a unit.
+DIGITS, LETTERS = re.compile(r"\d+"), re.compile(r"[^\W\d]+")
 YEAR = re.compile(r"(19|20)\d\d")
 # A column of codes that names this share as many pictures may be the one meant.
 COMPETING_SHARE = 0.6
@@ -277,7 +285,7 @@ class Layout:
         first = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
         sample = [row.cells for row in rows[first:][:MAX_TITLE_ROWS]] or [r.cells for r in head]
         below = [set(cells) - {""} for cells in zip(*sample, strict=True)]
-        shapes = {_shape(cell) for cell in named if re.search(r"\d", cell)}
+        shapes = {shape for shape in map(_shape, named) if "0" in shape}
 
         def merit(i: int) -> tuple[int, ...]:
             """A title has fewer cells, and a row without a picture is like the rows below it."""
@@ -334,7 +342,7 @@ class Layout:
         def merit(i: int) -> tuple[int, ...]:
             named = self._named[i]
             return (
-                sum(bool(references_in(cell)) for cell in named),
+                sum(cell in self._finder.names or bool(references_in(cell)) for cell in named),
                 bool(named) and any(map(OF_PICTURES.fullmatch, tops[i])),
                 any(map(OF_CODES.fullmatch, tops[i])),
                 sum(not BARE_NUMBER.fullmatch(cell) for cell in named),
@@ -375,7 +383,7 @@ class Layout:
     def _refuse_few_matches(self, column: int, named: set[str]) -> None:
         """Refuse a key whose few matches may be chance, as that of a size "L" with a subfolder."""
         n_values = sum(not is_blank(cell) for cell in self._distinct(column))
-        is_most = 2 * len(named) > min(n_values, self._finder.n_pictures)
+        is_most = 2 * len(named) > min(n_values, len(self._finder.names))
         if not (is_most or len(named) >= MIN_MATCHES or self._says_codes(column)):
             raise NoPicturesError(
                 f"no column surely names the pictures: the column {self.heading(column)} names "
@@ -444,7 +452,7 @@ class Layout:
         own = {_heading(self.headings[i]) for i in self.columns} - {""}
         pictured = list(filter(self._has_picture, self.rows))
         values_in = cache(lambda column: {row.cells[column] for row in pictured})
-        shapes = {_shape(cell) for i in self.columns for cell in self._named[i]}
+        shapes = cache(lambda: {_shape(cell) for i in self.columns for cell in self._named[i]})
         n_above, last_line = 0, self.top.line if self.top else 0
         for row in self.rows:
             if n_above == len(pictured):
@@ -460,7 +468,7 @@ class Layout:
                 if not is_headings and _has_only_new_words(row, values_in):
                     # A product with no picture may have "ask" for a price, so that is not enough.
                     stands_out = row.line > last_line + 1 or any(
-                        not is_blank(cell) and _shape(cell) not in shapes for cell in cells
+                        not is_blank(cell) and _shape(cell) not in shapes() for cell in cells
                     )
                     neighbors = pictured[max(n_above - 1, 0) : n_above + 1]
                     is_headings = (stands_out and _has_words_for_numbers(row, neighbors)) or (
@@ -510,4 +518,4 @@ def _heading(cell: str) -> str:
 
 def _shape(code: str) -> str:
     """Return "a-0" for "AB-12", which other codes of its kind share."""
-    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", code))
+    return DIGITS.sub("0", LETTERS.sub("a", code))

@@ -63,7 +63,8 @@ class Table:
 
     def absent(self) -> list[str]:
         """Return the names that are not in the folder. Among files, "Total" is no name."""
-        cells = dict.fromkeys(row.cells[i] for row in self.rows for i in self.columns)
+        every = (row.cells[i] for row in self.rows for i in self.columns)
+        cells = dict.fromkeys(cell for cell in every if cell not in self._finder.names)
         names = (name for c in cells for name in (references_in(c) if self.names_files else [c]))
         distinct = filter(None, dict.fromkeys(names))
         return [name for name in distinct if self._strays.issuperset(self._finder.links(name))]

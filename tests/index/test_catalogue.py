@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 import shutil
 from decimal import Decimal
 
@@ -383,3 +384,15 @@ def test_a_rejected_value_is_not_proposed_by_similarity(index, folder, samples):
     options = "tag", folder, folder / "1/4.png", "--column", "product"
     assert ",grass," in run(*options, "--ignore-color").stdout
     assert ",grass," not in run(*options, "--where", "product=brick").stdout
+
+
+def test_the_search_after_an_update_does_not_read_the_table_again(folder, table, monkeypatch):
+    index = ImageIndex(folder, table=table)
+    index.update()
+    with monkeypatch.context() as patch:
+        patch.delattr("sktexton.index.sources.read_attributes")
+        assert index.search([folder / "1/4.png"])[0].attributes["product"] == "grass"
+    assert b"grass" not in pickle.dumps(index)
+    (folder / "1/5.png").rename(folder / "1/renamed.png")
+    index.update()
+    assert index.attributes(["1/renamed.png"])[0]["product"] == "grass"
