@@ -3,7 +3,7 @@
 Candidates are found in about linear time, and no file is opened for them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +13,8 @@ from scipy.fft import dctn
 from scipy.spatial import KDTree
 
 from .._threads import cached_property
-from ..images import Picture
-from ..matching import Features
+from ..images import Picture, map_each
+from ..matching import POINT, Features, count_rough_inliers
 
 SIDE = 8  # Of the thumbnail.
 LAYOUT = np.dtype(
@@ -33,6 +33,7 @@ MIN_KEYS = 2  # Two images may be similar if they have so many keys in common.
 N_FOLLOWING = 4  # Images with one key are each paired with the next few, not with all.
 N_FREQUENCIES = 4  # A thumbnail's signature is its lowest DCT coefficients, so many each way.
 MAX_DISTANCE = 8.0  # Between the signatures of copies, in grey levels. Sprites keep within it too.
+MIN_ROUGH_INLIERS = 6  # Each of the 246 pairs of near-duplicates in half of Corel-10k has more.
 
 
 @dataclass(frozen=True)
@@ -85,30 +86,51 @@ def is_grey(rgb: np.ndarray) -> bool:
     return bool(abs(rgb @ TO_YCBCR[:, 1:]).max() < 1)
 
 
-def keys_of(features: Features | None) -> np.ndarray:
-    """Return the 32 bits of each keypoint's code that a mirror leaves alone."""
-    return np.unique(features.points["code"][:, 0]) if features else np.empty(0, np.uint32)
+def points_of(features: Features | None) -> np.ndarray:
+    """Return an image's stored keypoints alone, so that those of all the images fit in memory."""
+    return np.frombuffer(features.points.tobytes() if features else b"", POINT)
 
 
-def sharing_keypoints(keys: Iterable[np.ndarray], sides: np.ndarray | None) -> np.ndarray:
-    """Return the pairs of images that have the most 32-bit keys in common, the most first.
+def sharing_keypoints(
+    points: list[np.ndarray], sides: np.ndarray | None, n_jobs: int | None
+) -> np.ndarray:
+    """Return the pairs of images that have keypoints in common, arranged alike, the most first.
 
     ``sides`` has a flag for each image. If it is given, the two of a pair must differ in it.
     """
-    # Two 32-bit numbers are packed into one, here and below, since that sorts far faster.
-    entries = [each.astype(np.uint64) << 32 | np.uint64(image) for image, each in enumerate(keys)]
-    by_key = np.concatenate([np.empty(0, np.uint64), *entries])
-    del entries
-    by_key.sort()
-    sorted_keys, images = (by_key >> 32).astype(np.uint32), by_key.astype(np.uint32)
-    del by_key
+    pairs = _sharing_keys(points, sides)
+    # In a large collection, every image has a few keys in common with some other by chance.
+    tasks = [(points[a], points[b]) for a, b in pairs.tolist()]
+    return pairs[np.array(map_each(are_arranged_alike, tasks, n_jobs, "Screening", "pair"), bool)]
 
-    found = []
-    for step in range(1, N_FOLLOWING + 1):
-        same = np.flatnonzero(sorted_keys[step:] == sorted_keys[:-step])
-        found.append(images[same].astype(np.int64) << 32 | images[same + step])
-    packed, counts = np.unique(np.concatenate(found), return_counts=True)
-    packed, counts = packed[counts >= MIN_KEYS], counts[counts >= MIN_KEYS]
+
+def are_arranged_alike(a: np.ndarray, b: np.ndarray) -> bool:
+    """Tell quickly whether two images' stored keypoints are worth aligning."""
+    return count_rough_inliers(a, b) >= MIN_ROUGH_INLIERS
+
+
+def _sharing_keys(points: list[np.ndarray], sides: np.ndarray | None) -> np.ndarray:
+    """A keypoint's key is the 32 bits of its code that a mirror leaves alone."""
+    # Two 32-bit numbers are packed into one, here and below, since that sorts far faster.
+    by_key, end = np.empty(sum(map(len, points)), "<u8"), 0
+    images, keys = by_key.view("<u4").reshape(-1, 2).T
+    for image, each in enumerate(points):
+        start, end = end, end + len(each)
+        images[start:end], keys[start:end] = image, each["code"][:, 0]
+    by_key.sort()
+    by_key = by_key[np.append(True, by_key[1:] != by_key[:-1])[: len(by_key)]]
+    images, keys = by_key.view("<u4").reshape(-1, 2).T
+
+    steps = {step: keys[step:] == keys[:-step] for step in range(1, N_FOLLOWING + 1)}
+    found, end = np.empty(sum(map(np.count_nonzero, steps.values())), "<u8"), 0
+    seconds, firsts = found.view("<u4").reshape(-1, 2).T
+    for step, is_same in steps.items():
+        start, end = end, end + np.count_nonzero(is_same)
+        firsts[start:end], seconds[start:end] = images[:-step][is_same], images[step:][is_same]
+    found.sort()
+    # Most pairs share one key, and dropping those first saves most of the memory.
+    later, earlier = found[MIN_KEYS - 1 :], found[: 1 - MIN_KEYS]
+    packed, counts = np.unique(later[later == earlier].astype(np.int64), return_counts=True)
     pairs = np.column_stack(np.divmod(packed, 2**32))[np.argsort(-counts, kind="stable")]
     if sides is not None:
         pairs = pairs[sides[pairs[:, 0]] != sides[pairs[:, 1]]]

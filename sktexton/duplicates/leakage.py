@@ -22,7 +22,6 @@ from .fingerprint import (
     TO_YCBCR,
     Fingerprint,
     is_grey,
-    keys_of,
     reoriented_thumbnails,
     sharing_keypoints,
     upright_thumbnails,
@@ -109,8 +108,8 @@ def _near_duplicate_groups(images: list[ImageSource], n_jobs: int | None) -> np.
     linked, distinct = _identical(summaries)
     _link_copies(linked, images, summaries, distinct, ORIENTATIONS, n_jobs)
 
-    keys = (keys_of(Features.from_bytes(summaries[i].features)) for i in distinct)
-    pairs = distinct[sharing_keypoints(keys, None)].tolist()  # The likeliest are first.
+    points = [Features.from_bytes(summaries[i].features).points for i in distinct]
+    pairs = distinct[sharing_keypoints(points, None, n_jobs)].tolist()  # The likeliest are first.
     pairs = [pair for pair in pairs if not linked.connected(*pair)]
     tasks = [[summaries[i].features for i in pair] for pair in pairs]
     verdicts = map_each(_share_content, tasks, n_jobs, "Aligning", "pair")

@@ -22,7 +22,6 @@ from ..matching import (
     Agreement,
     Alignment,
     Features,
-    count_rough_inliers,
     covered_shares,
     scaling,
     warp,
@@ -33,7 +32,8 @@ from .fingerprint import (
     TO_YCBCR,
     Fingerprint,
     Subject,
-    keys_of,
+    are_arranged_alike,
+    points_of,
     reoriented_thumbnails,
     sharing_keypoints,
 )
@@ -53,7 +53,6 @@ TIE_MARGIN = 0.5  # All fits that are this near to the best are tried.
 # The keypoints and stored thumbnails of two versions of one picture.
 MIN_INLIERS_TO_REGISTER = 5.0  # These are enough to register them.
 MIN_INLIERS = 8.0
-MIN_ROUGH_INLIERS = 6  # Each of the 246 pairs of near-duplicates in half of Corel-10k has more.
 MIN_COVERAGE = 0.6  # Of either picture.
 MIN_AGREEMENT = 0.68
 # Tuned on crops and rotations of 129 pictures from Wang, Corel-10k, Batik300 and DTD, against the
@@ -71,7 +70,7 @@ def near_duplicate_sets(
 
     With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
-    pairs = _candidates(subjects, n_kept)
+    pairs = _candidates(subjects, n_threads, n_kept)
     linked = DisjointSet(np.unique(pairs).tolist())
     for a, b in pairs:
         linked.merge(a, b)
@@ -83,7 +82,7 @@ def near_duplicate_sets(
     return [found for chunk in chunks for found in chunk]
 
 
-def _candidates(subjects: list[Subject], n_kept: int | None) -> list[Pair]:
+def _candidates(subjects: list[Subject], n_threads: int, n_kept: int | None) -> list[Pair]:
     thumbnails = np.reshape([s.fingerprint.thumbnail for s in subjects], (-1, SIDE, SIDE, 3))
     everyone = np.arange(len(subjects))
     asking, offered, is_kept = everyone, everyone, None
@@ -91,8 +90,8 @@ def _candidates(subjects: list[Subject], n_kept: int | None) -> list[Pair]:
         asking, offered, is_kept = everyone[n_kept:], everyone[:n_kept], everyone < n_kept
     if not (len(asking) and len(offered)):
         return []
-    keys = (keys_of(each.features()) for each in progress("Reading keypoints", subjects))
-    by_keypoints = sharing_keypoints(keys, is_kept)
+    points = [points_of(each.features()) for each in progress("Reading keypoints", subjects)]
+    by_keypoints = sharing_keypoints(points, is_kept, n_threads)
     pairs = np.vstack([reoriented_thumbnails(thumbnails, asking, offered), by_keypoints])
     return list(dict.fromkeys(map(tuple, np.sort(pairs, axis=1).tolist())))
 
@@ -202,7 +201,7 @@ def shared_content(a: Features, b: Features) -> Agreement | None:
 
     Inliers that repeat within an image are no evidence, since any two chequerboards have them.
     """
-    if count_rough_inliers(a, b) < MIN_ROUGH_INLIERS:
+    if not are_arranged_alike(a.points, b.points):
         return None
     alignment = _align(a, b)
     if alignment.inlier_score < MIN_INLIERS:

@@ -34,7 +34,6 @@ from .keypoints import (
     N_BITS,
     STEPS,
     Extent,
-    Features,
     Keypoints,
     as_codes,
     ascending,
@@ -233,16 +232,17 @@ class Alignment:
         return homography, inliers[one_for_each_spot]
 
 
-def count_rough_inliers(a: Features, b: Features) -> int:
+def count_rough_inliers(a: np.ndarray, b: np.ndarray) -> int:
     """Count the close pairs that one similarity transform explains, with or without a mirror.
 
-    It costs a fraction of an `Alignment`, and so can spare one to most unrelated images.
+    The two are keypoints as they are stored. This costs a fraction of an `Alignment`, and so can
+    spare one to most unrelated images.
     """
-    ours, theirs = (as_codes(each.points["code"]) for each in (a, b))
+    ours, theirs = (as_codes(each["code"]) for each in (a, b))
     counts = []
     for is_mirrored, codes in (False, ours), (True, ours ^ MIRROR):
         pairs = closest_pairs(codes.view("<u4"), theirs.view("<u4"), ROUGH_HAMMING_DISTANCE)
-        counts.append(rough_consensus(a.points, b.points, pairs[:MAX_PAIRS], STEPS, is_mirrored))
+        counts.append(rough_consensus(a, b, pairs[:MAX_PAIRS], STEPS, is_mirrored))
     return max(counts)
 
 
