@@ -76,7 +76,8 @@ class Arrays:
 
     def summary(self) -> Summary:
         with self.parsing():
-            values: Any = {k: int(value) for k, value in json.loads(self._read("summary")).items()}
+            stored = json.loads(self._read("summary").tobytes())
+            values: Any = {name: int(value) for name, value in stored.items()}
             return Summary(**values)
 
     def put_summary(self, summary: Summary) -> None:
@@ -87,7 +88,7 @@ class Arrays:
         query = "SELECT DISTINCT part FROM arrays WHERE (descriptor, view) = (?, ?)"
         with self.parsing():
             names = set(self.db.column(query, self.record_id, self.space))
-            shapes = json.loads(self._read("shapes") or "{}")
+            shapes = json.loads(self._read("shapes").tobytes() or "{}")
             return {
                 name: np.frombuffer(self._read(name), "<f4").reshape(shapes.get(name, -1))
                 for name in (names | shapes.keys()) - {"summary", "shapes", *Rows._fields}
@@ -130,16 +131,18 @@ class Arrays:
     def parsing(self) -> AbstractContextManager[None]:
         return self.db.parsing("its vectors", can_be_repaired=True)
 
-    def _read(self, part: str, block: int | None = None) -> bytearray:
-        """Return the blocks of one part, joined. This is most of the time of a first search."""
-        query = (
-            "SELECT crc, data FROM arrays WHERE (descriptor, view, part) = (?, ?, ?) "
-            "AND block BETWEEN ? AND ? ORDER BY block"
+    def _read(self, part: str, block: int | None = None) -> np.ndarray:
+        """Return the bytes of one part's blocks. This is most of the time of a first search."""
+        rows = "FROM arrays WHERE (descriptor, view, part) = (?, ?, ?) AND block BETWEEN ? AND ?"
+        keys = self.record_id, self.space, part, *((0, 2**31) if block is None else (block, block))
+        joined, end = (
+            np.empty(int(self.db.one(f"SELECT total(length(data)) {rows}", *keys)), "B"),
+            0,
         )
-        joined, ends = bytearray(), (0, 2**31) if block is None else (block, block)
-        for crc, data in self.db.execute(query, (self.record_id, self.space, part, *ends)):
+        for crc, data in self.db.execute(f"SELECT crc, data {rows} ORDER BY block", keys):
             storage.check(crc, data)
-            joined += data
+            start, end = end, end + len(data)
+            joined.data[start:end] = data
         return joined
 
     def _write(self, part: str, block: int, data: bytes) -> None:
