@@ -81,8 +81,8 @@ def close_postings(
 def closest_pairs(a: np.ndarray, b: np.ndarray, limit: int) -> np.ndarray:
     """Return rows of (i, j, distance): for each code j of b, its three closest within the limit.
 
-    A code is a row of four 32-bit numbers, and the last is unused. A repeating pattern has several
-    equally good partners for a point.
+    A code is the first three 32-bit numbers of a row. A repeating pattern has several equally good
+    partners for a point.
     """
     n_codes = len(b)
     x, y, z = np.empty(n_codes, uint32), np.empty(n_codes, uint32), np.empty(n_codes, uint32)

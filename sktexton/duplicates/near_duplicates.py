@@ -45,9 +45,7 @@ MAX_THUMBNAIL_ERROR = 2.5  # Their mean error,
 MAX_GREY_ERROR = 12.0  # or this if only one is grey, since programs make grey in different ways.
 SPRITE_ERROR = 60.0  # Few pixels shrink unevenly, so this over the shorter side is added.
 MAX_COLOR_OFFSET = 2.5  # How far their mean colours may differ.
-ROTATION_PENALTY = (
-    0.3  # It is added to the error of any other fit, so that an upright one wins a tie.
-)
+ROTATION_PENALTY = 0.3  # This is added to any other fit's error, so that an upright one wins a tie.
 TIE_MARGIN = 0.5  # All fits that are this near to the best are tried.
 
 # The keypoints and stored thumbnails of two versions of one picture.
@@ -61,6 +59,15 @@ MIN_DISTINCTIVE_SHARE = 0.5  # Of the inliers, whose keypoints must not repeat w
 
 _FLIP_X = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]])  # Of the unit square.
 _FLIP_Y = np.array([[1, 0, 0], [0, -1, 1], [0, 0, 1]])
+# Whether each of the eight orientations transposes, flips across and flips down, in that order.
+_ORIENTATIONS = list(product([False, True], repeat=3))
+_PIXELS = np.arange(SIDE**2).reshape(SIDE, SIDE)
+_REORIENTED_PIXELS = np.array(
+    [
+        (_PIXELS.T if transposes else _PIXELS)[:: -1 if down else 1, :: -1 if across else 1].ravel()
+        for transposes, across, down in _ORIENTATIONS
+    ]
+)
 
 
 def near_duplicate_sets(
@@ -70,19 +77,22 @@ def near_duplicate_sets(
 
     With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
-    pairs = _candidates(subjects, n_threads, n_kept)
+    points = [points_of(each.features()) for each in progress("Reading keypoints", subjects)]
+    pairs = _candidates(subjects, points, n_threads, n_kept)
     linked = DisjointSet(np.unique(pairs).tolist())
     for a, b in pairs:
         linked.merge(a, b)
     components = defaultdict(list)
     for pair in pairs:
         components[linked[pair[0]]].append(pair)
-    find = partial(_sets_in, subjects, n_kept is not None)
+    find = partial(_sets_in, subjects, points, n_kept is not None)
     chunks = map_chunks(find, list(components.values()), n_threads, 16, "Aligning", "set")
     return [found for chunk in chunks for found in chunk]
 
 
-def _candidates(subjects: list[Subject], n_threads: int, n_kept: int | None) -> list[Pair]:
+def _candidates(
+    subjects: list[Subject], points: list[np.ndarray], n_threads: int, n_kept: int | None
+) -> list[Pair]:
     thumbnails = np.reshape([s.fingerprint.thumbnail for s in subjects], (-1, SIDE, SIDE, 3))
     everyone = np.arange(len(subjects))
     asking, offered, is_kept = everyone, everyone, None
@@ -90,24 +100,28 @@ def _candidates(subjects: list[Subject], n_threads: int, n_kept: int | None) -> 
         asking, offered, is_kept = everyone[n_kept:], everyone[:n_kept], everyone < n_kept
     if not (len(asking) and len(offered)):
         return []
-    points = [points_of(each.features()) for each in progress("Reading keypoints", subjects)]
     by_keypoints = sharing_keypoints(points, is_kept, n_threads)
     pairs = np.vstack([reoriented_thumbnails(thumbnails, asking, offered), by_keypoints])
     return list(dict.fromkeys(map(tuple, np.sort(pairs, axis=1).tolist())))
 
 
 def _sets_in(
-    subjects: list[Subject], is_against: bool, components: Sequence[list[Pair]]
+    subjects: list[Subject],
+    points: list[np.ndarray],
+    is_against: bool,
+    components: Sequence[list[Pair]],
 ) -> list[list[int]]:
     """Return the sets in some connected components of the candidate pairs."""
     features = lru_cache(64)(lambda i: subjects[i].features())
 
     @cache
     def are_related(a: int, b: int) -> bool:
+        whole = register_whole(subjects[a].fingerprint, subjects[b].fingerprint)
+        if not (whole or are_arranged_alike(points[a], points[b])):
+            return False  # Most pairs end here, with nothing read from the index.
         ours, theirs = features(a), features(b)
         if not (ours and theirs):
             return False
-        whole = register_whole(subjects[a].fingerprint, subjects[b].fingerprint)
         is_whole_copy = any(_look_the_same(ours, theirs, matrix) for matrix in whole)
         return is_whole_copy or shared_content(ours, theirs) is not None
 
@@ -167,23 +181,23 @@ def register_whole(a: Fingerprint, b: Fingerprint) -> list[np.ndarray]:
     limit = MAX_GREY_ERROR if one_is_grey else MAX_THUMBNAIL_ERROR
     limit += SPRITE_ERROR / min(*a.size, *b.size)
 
+    reoriented = ours.reshape(SIDE**2, -1)[_REORIENTED_PIXELS]
+    errors = abs(reoriented - theirs.reshape(SIDE**2, -1)).mean(axis=1).max(axis=1)
+
     fits = []
-    for transposes, flips_x, flips_y in product([False, True], repeat=3):
+    for number in np.flatnonzero(errors <= limit):
+        transposes, flips_x, flips_y = _ORIENTATIONS[number]
         is_upright = not (transposes or flips_x or flips_y)
         # Only an upright copy may have been stretched.
         if not is_upright and not _same_shape(a.size[::-1] if transposes else a.size, b.size):
             continue
-        reoriented, on_unit_square = ours, np.eye(3)
-        if transposes:
-            reoriented, on_unit_square = reoriented.swapaxes(0, 1), on_unit_square[[1, 0, 2]]
+        on_unit_square = np.eye(3)[[1, 0, 2]] if transposes else np.eye(3)
         if flips_x:
-            reoriented, on_unit_square = reoriented[:, ::-1], _FLIP_X @ on_unit_square
+            on_unit_square = _FLIP_X @ on_unit_square
         if flips_y:
-            reoriented, on_unit_square = reoriented[::-1], _FLIP_Y @ on_unit_square
-        error = abs(reoriented - theirs).mean(axis=(0, 1)).max()
-        if error <= limit:
-            matrix = scaling((1, 1), b.size) @ on_unit_square @ scaling(a.size, (1, 1))
-            fits.append((error + (0 if is_upright else ROTATION_PENALTY), matrix))
+            on_unit_square = _FLIP_Y @ on_unit_square
+        matrix = scaling((1, 1), b.size) @ on_unit_square @ scaling(a.size, (1, 1))
+        fits.append((errors[number] + (0 if is_upright else ROTATION_PENALTY), matrix))
     fits.sort(key=lambda fit: fit[0])
     return [found for error, found in fits if error <= fits[0][0] + TIE_MARGIN]
 

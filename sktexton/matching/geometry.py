@@ -35,7 +35,6 @@ from .keypoints import (
     STEPS,
     Extent,
     Keypoints,
-    as_codes,
     ascending,
     corners_of,
     working_to_image,
@@ -238,10 +237,10 @@ def count_rough_inliers(a: np.ndarray, b: np.ndarray) -> int:
     The two are keypoints as they are stored. This costs a fraction of an `Alignment`, and so can
     spare one to most unrelated images.
     """
-    ours, theirs = (as_codes(each["code"]) for each in (a, b))
+    ours, theirs = (each["code"].copy() for each in (a, b))
     counts = []
-    for is_mirrored, codes in (False, ours), (True, ours ^ MIRROR):
-        pairs = closest_pairs(codes.view("<u4"), theirs.view("<u4"), ROUGH_HAMMING_DISTANCE)
+    for is_mirrored, codes in (False, ours), (True, ours ^ MIRROR.view("<u4")[:3]):
+        pairs = closest_pairs(codes, theirs, ROUGH_HAMMING_DISTANCE)
         counts.append(rough_consensus(a, b, pairs[:MAX_PAIRS], STEPS, is_mirrored))
     return max(counts)
 
