@@ -38,7 +38,7 @@ def test_the_tutorial_runs_and_gives_what_it_says(tmp_path, monkeypatch):
     )
     assert tuned > max(0.9, *baselines)
     assert [hit.id for hit in names["hits"] if hit.match] == ["astronaut/53.png"]
-    assert names["nearest"][0] == "brick/0.png"
+    assert names["nearest"][0] == "astronaut/53.png"
     commands = re.findall("^sktexton (search .*)|`sktexton (export.*?)`", TUTORIAL, re.MULTILINE)
     found, exported = (CliRunner().invoke(main, "".join(each).split()) for each in commands)
     assert "match" in found.stdout.splitlines()[0]

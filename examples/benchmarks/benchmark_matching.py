@@ -262,9 +262,11 @@ def draw_reliability(new_rows):
     display = CalibrationDisplay.from_predictions(is_right, confidences, name="The first hit")
     counts = np.histogram(confidences, 5, (0, 1))[0]
     for count, *place in zip(counts[counts > 0], display.prob_pred, display.prob_true, strict=True):
-        display.ax_.annotate(f"{count}", place, (7, -13), textcoords="offset points")
+        display.ax_.annotate(f"{count}", place, (0, 7), textcoords="offset points", ha="right")
     display.ax_.set(
-        xlabel="Confidence", ylabel="Share that is right", title="Photos in each fifth of the range"
+        xlabel="Confidence, in five bins with their numbers of photos",
+        ylabel="Share that is right",
+        ylim=(-0.05, 1.1),
     )
     display.figure_.set_size_inches(5, 4)
     display.figure_.savefig("reliability.png", dpi=100, bbox_inches="tight")

@@ -36,7 +36,8 @@ def as_image_list(X: Any) -> list[ImageSource]:
     if isinstance(X, str | os.PathLike):
         raise ValueError(
             f"Expected a list of images, got the single path {shortened(str(X))!r}. Wrap it in a "
-            "list, or read a folder with sktexton.datasets.load_folder."
+            "list. For a folder, pass sorted(Path(folder).glob('*.jpg')), or use "
+            "sktexton.datasets.load_folder if it has a subfolder for each class."
         )
     if isinstance(X, Image.Image | bytes | bytearray | memoryview | io.IOBase):
         raise ValueError("Expected a list of images, got a single image. Wrap it in a list.")
