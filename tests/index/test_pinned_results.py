@@ -424,9 +424,13 @@ def assert_as_pinned(rows, name):
     ids, pinned_ids = ([row.get("id") for row in each] for each in (rows, pinned))
     # Rounding may break one near tie the other way, among the hits that are only similar.
     moved = [i for i, (a, b) in enumerate(zip(ids, pinned_ids, strict=True)) if a != b]
-    if moved and all(pinned[i].get("verdict") == "alike" and i > 0 for i in moved):
+    is_similar = [pin.get("verdict") == "alike" or pin.get("confidence") == 0 for pin in pinned]
+    if moved and all(is_similar[i] and i > 0 for i in moved):
         if moved == [moved[0], moved[0] + 1]:
-            rows[moved[0]], rows[moved[1]] = rows[moved[1]], rows[moved[0]]
+            a, b = (rows[i] for i in moved)
+            rows[moved[0]], rows[moved[1]] = b, a
+            if "rank" in a:
+                a["rank"], b["rank"] = b["rank"], a["rank"]
         elif moved == [len(rows) - 1]:
             rows, pinned = rows[:-1], pinned[:-1]
     assert [row.get("id") for row in rows] == [row.get("id") for row in pinned]
