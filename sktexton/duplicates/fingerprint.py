@@ -125,7 +125,7 @@ def _sharing_keys(points: list[np.ndarray], sides: np.ndarray | None) -> np.ndar
     found, end = np.empty(sum(map(np.count_nonzero, steps.values())), "<u8"), 0
     seconds, firsts = found.view("<u4").reshape(-1, 2).T
     for step, is_same in steps.items():
-        start, end = end, end + np.count_nonzero(is_same)
+        start, end = end, end + int(np.count_nonzero(is_same))
         firsts[start:end], seconds[start:end] = images[:-step][is_same], images[step:][is_same]
     found.sort()
     # Most pairs share one key, and dropping those first saves most of the memory.

@@ -135,10 +135,8 @@ class Arrays:
         """Return the bytes of one part's blocks. This is most of the time of a first search."""
         rows = "FROM arrays WHERE (descriptor, view, part) = (?, ?, ?) AND block BETWEEN ? AND ?"
         keys = self.record_id, self.space, part, *((0, 2**31) if block is None else (block, block))
-        joined, end = (
-            np.empty(int(self.db.one(f"SELECT total(length(data)) {rows}", *keys)), "B"),
-            0,
-        )
+        n_bytes = int(self.db.one(f"SELECT total(length(data)) {rows}", *keys))
+        joined, end = np.empty(n_bytes, np.uint8), 0  # Growing it would take four times as long.
         for crc, data in self.db.execute(f"SELECT crc, data {rows} ORDER BY block", keys):
             storage.check(crc, data)
             start, end = end, end + len(data)
