@@ -6,7 +6,7 @@ Usage: python benchmark_jobs.py DATA_FOLDER [SECTION ...] [--sizes 1000 10000 10
 every job at each size. Its pictures are simulated: each blends two warped 96x96 parts of Wang
 photos, and one in a hundred is a copy. Its queries are simulated phone photos of stored pictures.
 
-It needs the "bench" extra and Linux, and takes about 40 minutes on two cores.
+It needs the "bench" extra and Linux, and takes about half an hour on two cores.
 """
 
 import argparse
