@@ -16,7 +16,7 @@ from sktexton.datasets import sample_pictures
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The arguments, the last words of the output, and the packages of the "bench" extra that it needs.
 RUNS = {
-    "approximate_search": ("corel10k", "| 16 |", ["faiss"]),
+    "approximate_search": ("corel10k", "The nearest to", ["faiss"]),
     "benchmark": (
         ". extraction methods cache search scale --scale 0.001",
         "megapixels",

@@ -48,7 +48,7 @@ def load_folder(folder: Folder, *, return_X_y: bool = False) -> Any:
 
 
 def load_wang(folder: Folder, *, return_X_y: bool = False) -> Any:
-    """List Wang (Corel-1000), by James Z. Wang and Jia Li: 10 classes of 100 photos.
+    """List Wang (Corel-1000), by James Wang and Jia Li: 10 classes of 100 photos.
 
     ``N.jpg`` is of class ``N // 100``. The result is that of `load_folder`, in numeric order.
 
