@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
@@ -174,7 +175,9 @@ def test_rows_keep_their_place_in_a_frame(cls, output, frame):
     expected = np.asarray(cls().fit_transform(frame[columns].to_numpy()))
     colors = frame[list("rgb")].to_numpy()
     X = frame if output == "pandas" else pl.DataFrame(frame.to_dict("list"))
-    union = make_union(cls(), ("passthrough" if columns != "path" else Roughness()))
+    # PCA gives other names. With polars, scikit-learn 1.7 cannot join two columns of one name.
+    other = make_pipeline("passthrough" if columns != "path" else Roughness(), PCA(1))
+    union = make_union(cls(), other)
     by_column = make_column_transformer((cls(), columns), ("passthrough", list("rgb")))
     for estimator, given in [(cls(), X[columns]), (union, X[columns]), (by_column, X)]:
         estimator.set_output(transform=output)
