@@ -158,13 +158,13 @@ def ratios(data, scratch, sizes, rounds):
         theirs, ours = np.min([(theirs(), ours()) for _ in range(rounds)], axis=0)
         print(f"| {job} | {yardstick} | {ours:.3g} | {theirs:.3g} | {ours / theirs:.2f} |")
 
-    print("| Job | Yardstick | Seconds | The yardstick's | Ratio |\n|---|---|---|---|---|")
+    print("| Job | Yardstick | Seconds | Its seconds | Ratio |\n|---|---|---|---|---|")
     shop = Grocery(data)
     cartons = np.random.default_rng(0).permutation(shop.photos(shop.cartons))[:N_QUERIES]
     stock = copy_of(shop.catalogue, scratch / "catalogue")
     command("index", stock, "--table", shop.folder / "products.csv")
-    for name, *options in ("search", "--each"), ("tag", "--column", "product"):
-        batch = partial(command, name, stock, *cartons, *options)
+    for name, *options in ["search --each"], ["tag", "--column", "product"]:
+        batch = partial(command, *name.split(), stock, *cartons, *options)
         batch()  # It may have to compile.
         row(
             f"`{name}` by {len(cartons)} photos of cartons, on one core",
@@ -189,9 +189,10 @@ def ratios(data, scratch, sizes, rounds):
     ours = partial(first_update, scratch / "camera")
     row("A first `update` of 24 simulated camera photos", "Decoding at 1/8", ours, decoding)
 
+    at_a_shelf = shop.photos(shop.cartons, "queries")
     for job, task in {
         "A photo of a carton, among 81": products(shop.catalogue, list(cartons)),
-        "The same before a shelf": products(shop.catalogue, shop.photos(shop.cartons, "queries")),
+        "The same in front of a shelf": products(shop.catalogue, at_a_shelf),
         "A photo of a DVD, among 32": one_thing(data, "dvds"),
         "A photo of a building, among 32": one_thing(data, "buildings"),
     }.items():
