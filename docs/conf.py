@@ -20,6 +20,7 @@ html_static_path = ["_static"]
 html_css_files = ["tables.css"]
 
 myst_heading_anchors = 3
+autodoc_member_order = "bysource"  # Related methods stay together, as their docstrings expect.
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 

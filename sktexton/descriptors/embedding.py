@@ -412,7 +412,7 @@ class TextonEmbedding(ImageTransformer):
         return normalize(codes[:, N_CODES:].astype(np.float32))
 
     def n_codes(self) -> int:
-        """Return the number of those bytes."""
+        """Return the number of bytes that `encode` gives."""
         return N_CODES + (picture_network(self.model, self.revision_).width if self.model else 0)
 
     def new_projection(self) -> NeighborProjection:

@@ -186,7 +186,7 @@ class ImageIndex:
 
     @property
     def index_file(self) -> Path:
-        """The index's file, likewise."""
+        """The index's file as it was given, or in full once the working directory has changed."""
         return as_given(self._given_file, self._file.path)
 
     def update(
