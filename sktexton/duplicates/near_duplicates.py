@@ -77,6 +77,8 @@ def near_duplicate_sets(
 
     With ``n_kept``, the first of each set is one of so many leading subjects, and the rest are not.
     """
+    if not subjects or n_kept in (0, len(subjects)):
+        return []
     points = [points_of(each.features()) for each in progress("Reading keypoints", subjects)]
     pairs = _candidates(subjects, points, n_threads, n_kept)
     linked = DisjointSet(np.unique(pairs).tolist())
@@ -98,8 +100,6 @@ def _candidates(
     asking, offered, is_kept = everyone, everyone, None
     if n_kept is not None:
         asking, offered, is_kept = everyone[n_kept:], everyone[:n_kept], everyone < n_kept
-    if not (len(asking) and len(offered)):
-        return []
     by_keypoints = sharing_keypoints(points, is_kept, n_threads)
     pairs = np.vstack([reoriented_thumbnails(thumbnails, asking, offered), by_keypoints])
     return list(dict.fromkeys(map(tuple, np.sort(pairs, axis=1).tolist())))
@@ -117,13 +117,14 @@ def _sets_in(
     @cache
     def are_related(a: int, b: int) -> bool:
         whole = register_whole(subjects[a].fingerprint, subjects[b].fingerprint)
-        if not (whole or are_arranged_alike(points[a], points[b])):
+        may_align = are_arranged_alike(points[a], points[b])
+        if not (whole or may_align):
             return False  # Most pairs end here, with nothing read from the index.
         ours, theirs = features(a), features(b)
         if not (ours and theirs):
             return False
         is_whole_copy = any(_look_the_same(ours, theirs, matrix) for matrix in whole)
-        return is_whole_copy or shared_content(ours, theirs) is not None
+        return is_whole_copy or (may_align and shared_content(ours, theirs) is not None)
 
     def size_rank(i: int) -> tuple[int, int]:
         width, height = subjects[i].fingerprint.size
@@ -214,9 +215,8 @@ def shared_content(a: Features, b: Features) -> Agreement | None:
     """Compare two images by their keypoints. It is None unless most of one is in the other.
 
     Inliers that repeat within an image are no evidence, since any two chequerboards have them.
+    It is for pairs that have passed `are_arranged_alike`.
     """
-    if not are_arranged_alike(a.points, b.points):
-        return None
     alignment = _align(a, b)
     if alignment.inlier_score < MIN_INLIERS:
         return None
