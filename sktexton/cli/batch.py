@@ -17,7 +17,7 @@ from ..processes import ProcessWorker, WorkerLostError
 from . import terminal
 
 STANDARD_INPUT = "-"
-DESCRIPTORS = "/dev/fd/", "/dev/stdin", "/proc/self/"  # No other process could open these.
+FILE_DESCRIPTORS = "/dev/fd/", "/dev/stdin", "/proc/self/"  # No other process could open these.
 QUERIES_A_PROCESS = 12  # A process earns its start only if each core has about so many queries.
 MAX_PROCESSES = 7  # Beside this one. Each takes about 300 MB,
 MAX_LOADED_IMAGES = 500_000  # and about 4 kB for each stored image. This is for all of them.
@@ -33,7 +33,7 @@ def read_query(name: str) -> str | bytes:
     source: str | bytes = name
     if name == STANDARD_INPUT:
         name, source = "standard input", sys.stdin.buffer.read()
-    elif name.startswith(DESCRIPTORS):
+    elif name.startswith(FILE_DESCRIPTORS):
         source = Path(name).read_bytes()
     try:
         with open_picture(source):

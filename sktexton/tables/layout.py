@@ -24,6 +24,7 @@ ADDRESS = re.compile(r"([a-z][a-z0-9+]*:)?[/\\]", re.IGNORECASE)  # A URL, or an
 AT_A_SHOP = re.compile(r"(https?:)?//|/./[^/]/[^/]+$", re.IGNORECASE)
 # In a list, a separator follows an extension and any query string. A name itself may hold one.
 SEPARATOR = re.compile(r"(\.[a-z0-9]{2,4}(?:\?[^\s,;|]*)?)(?:\s*[,;|\n]\s*|\s+(?=https?:))", re.I)
+# These are replaced through functions, since Python 3.11 looks a template up again at each call.
 QUERY_STRING = re.compile(r"(\.\w+)[?#].*")
 PADDED_NUMBER = re.compile(r"(^|/)0*(\d+)(\.0+)?$")
 NUMBERED = re.compile(r"(_\d+|-\d\d?| \(\d+\))$")  # The second picture of S1 may be S1_2.
@@ -44,8 +45,6 @@ def references_in(cell: str) -> list[str]:
         return []
     parts = [part for part in SEPARATOR.sub(lambda end: end[1] + "\0", cell).split("\0") if part]
     is_picture = [is_image_name(_last_part(_path_of(part))) for part in parts]
-    if all(is_picture):
-        return parts
     # A shop may list a video among a product's pictures.
     is_list = all(ok or ADDRESS.match(part) for ok, part in zip(is_picture, parts, strict=True))
     return [part for ok, part in zip(is_picture, parts, strict=True) if ok and is_list]
